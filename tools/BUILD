@@ -1,0 +1,19 @@
+load("//tools/rules:switch.bzl", "switch")
+
+package(default_visibility = ["//visibility:public"])
+
+exports_files([
+    "pins.toml",
+    "provision.py",
+])
+
+# --config=nocuda turns this off.
+switch(
+    name = "cuda",
+    build_setting_default = True,
+)
+
+config_setting(
+    name = "cuda_enabled",
+    flag_values = {":cuda": "true"},
+)

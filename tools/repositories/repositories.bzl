@@ -1,0 +1,81 @@
+"""The third-party repositories. Each installs its group of //tools:pins.toml when first needed."""
+
+def _run(ctx, *arguments):
+    python = ctx.getenv("SAMEBITS_PYTHON") or "python3"
+    result = ctx.execute([python] + list(arguments), timeout = 3600)
+    if result.return_code != 0:
+        fail(result.stderr)
+    return result.stdout.strip()
+
+def _write_build_file(ctx, substitutions):
+    ctx.template("BUILD", ctx.attr.build_file, substitutions, executable = False)
+
+def _pinned_repository_impl(ctx):
+    ctx.read(Label("//tools:pins.toml"))  # A new pin fetches the repository again.
+    ctx.getenv("SAMEBITS_CACHE")
+    ctx.report_progress("Installing '{}' from tools/pins.toml".format(ctx.attr.group))
+    folder = _run(ctx, ctx.path(Label("//tools:provision.py")), ctx.attr.group)
+    ctx.watch(folder + "/.complete")  # So does an emptied cache.
+    for link, target in ctx.attr.links.items():
+        ctx.symlink(folder + "/" + target, link)
+    _write_build_file(ctx, {"%{folder}": folder})
+
+_pinned_repository = repository_rule(
+    implementation = _pinned_repository_impl,
+    attrs = {
+        "build_file": attr.label(doc = "In it, %{folder} stands for the group's folder."),
+        "group": attr.string(),
+        "links": attr.string_dict(doc = "From a path in the repository to one in that folder."),
+    },
+)
+
+def _python_repository_impl(ctx):
+    interpreter = _run(ctx, "-c", "import os, sys; print(os.path.realpath(sys.executable))")
+    include = _run(ctx, "-c", "import sysconfig; print(sysconfig.get_path('include'))")
+    if not ctx.path(include + "/Python.h").exists:
+        fail("{} has no Python.h in {}. Install its headers (Debian: python3-dev).".format(
+            interpreter,
+            include,
+        ))
+    ctx.symlink(include, "include")
+    ctx.symlink(interpreter, "python")
+    _write_build_file(ctx, {})
+
+_python_repository = repository_rule(
+    implementation = _python_repository_impl,
+    attrs = {"build_file": attr.label()},
+)
+
+def _cuda_repository_impl(ctx):
+    _write_build_file(ctx, {"%{cuda_enabled}": str(Label("//tools:cuda_enabled"))})
+
+_cuda_repository = repository_rule(
+    implementation = _cuda_repository_impl,
+    attrs = {"build_file": attr.label()},
+)
+
+def _build_file(name):
+    return Label("//tools/repositories:{}.BUILD".format(name))
+
+def _pinned(name, group, links = {}):
+    _pinned_repository(name = name, build_file = _build_file(name), group = group, links = links)
+
+# buildifier: disable=unnamed-macro
+def samebits_repositories():
+    """Declares every repository that samebits builds with."""
+    _pinned("dlpack", "headers", {"include/dlpack": "include/dlpack"})
+    _pinned("highway", "headers", {"include/hwy": "include/hwy"})
+    _pinned("nlohmann_json", "headers", {"include/nlohmann": "include/nlohmann"})
+    _pinned("googletest", "googletest", {"include/gtest": "include/gtest"})
+    _pinned("nanobind", "bindings", {part: "nanobind/" + part for part in ["ext", "include", "src"]})
+    _pinned("pybind11", "bindings", {"include": "pybind11/include"})
+    _pinned("cuda_toolkit", "cuda", {
+        part: "nvidia/cu13/" + part
+        for part in ["bin", "include", "lib", "nvvm"]
+    })
+    _pinned("python_environment", "python")
+    _pinned("clang_tidy", "clang_tidy", {"clang-tidy": "clang_tidy/data/bin/clang-tidy"})
+    _cuda_repository(name = "cuda", build_file = _build_file("cuda"))
+    _python_repository(name = "python", build_file = _build_file("python"))
+
+pinned = module_extension(implementation = lambda _: samebits_repositories())

@@ -1,0 +1,141 @@
+"""CUDA targets, built with the pinned nvcc."""
+
+load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+load(":cc.bzl", "samebits_library")
+load(":flags.bzl", "NVCC_FLAGS")
+
+# For `target_compatible_with`: skips a target in a build without CUDA.
+NEEDS_CUDA = select({
+    Label("//tools:cuda_enabled"): [],
+    "//conditions:default": [Label("@platforms//:incompatible")],
+})
+
+PtxInfo = provider(
+    "The PTX that is embedded in a target's objects and in those of its dependencies.",
+    fields = {"files": "A depset with one .ptx file for each CUDA source."},
+)
+
+_CC_TOOLCHAIN = "@bazel_tools//tools/cpp:toolchain_type"
+
+# Keeping nvcc's intermediate files yields the very PTX that it assembles, and keeps process ids
+# out of the object.
+_COMPILE = """
+set -eu
+ptx=$1
+shift
+mkdir -p "$ptx.keep"
+"$@" --keep --keep-dir="$ptx.keep"
+mv "$ptx.keep"/*.ptx "$ptx"
+rm -r "$ptx.keep"
+"""
+
+def _cuda_objects_impl(ctx):
+    host = ctx.toolchains[_CC_TOOLCHAIN].cc
+    context = ctx.attr.headers[CcInfo].compilation_context
+    objects, ptx_files = [], []
+    for source in ctx.files.srcs:
+        stem = "_objs/{}/{}".format(ctx.label.name, source.basename.removesuffix(".cu"))
+        objects.append(ctx.actions.declare_file(stem + ".pic.o"))
+        ptx_files.append(ctx.actions.declare_file(stem + ".ptx"))
+
+        args = ctx.actions.args()
+        args.add_all([ptx_files[-1], ctx.file._nvcc] + NVCC_FLAGS + ctx.attr.copts)
+        args.add("--compiler-bindir", host.compiler_executable)
+        args.add(source.short_path, format = "--frandom-seed=%s")
+        args.add_all(context.defines, format_each = "-D%s")
+        args.add_all(context.includes, format_each = "-I%s")
+        args.add_all(context.quote_includes, format_each = "-I%s")
+        args.add_all(context.system_includes, before_each = "-isystem")
+        args.add_all(["-c", source, "-o", objects[-1]])
+        ctx.actions.run_shell(
+            command = _COMPILE,
+            arguments = [args],
+            inputs = depset(
+                [source] + ctx.files._compiler_files,
+                transitive = [context.headers, host.all_files],
+            ),
+            outputs = [objects[-1], ptx_files[-1]],
+            mnemonic = "CudaCompile",
+            progress_message = "Compiling " + source.short_path,
+            use_default_shell_env = True,
+        )
+    return [DefaultInfo(files = depset(objects)), PtxInfo(files = depset(ptx_files))]
+
+_cuda_objects = rule(
+    implementation = _cuda_objects_impl,
+    attrs = {
+        "copts": attr.string_list(),
+        "headers": attr.label(providers = [CcInfo]),
+        "srcs": attr.label_list(allow_files = [".cu"]),
+        "_compiler_files": attr.label(default = "@cuda//:compiler_files"),
+        "_nvcc": attr.label(default = "@cuda//:nvcc", allow_single_file = True),
+    },
+    toolchains = [_CC_TOOLCHAIN],
+)
+
+def cuda_library(name, srcs = [], hdrs = [], deps = [], copts = [], testonly = None, **kwargs):
+    """A C++ library whose .cu sources nvcc compiles.
+
+    It links no CUDA runtime: a program adds @cuda//:runtime, or a stand-in for it.
+
+    Args:
+      name: The library.
+      srcs: .cu files, and .cc files for the host compiler.
+      hdrs: Headers, for `srcs` and for dependents.
+      deps: C++ and CUDA libraries.
+      copts: Further nvcc flags.
+      testonly: As for any rule.
+      **kwargs: Passed to the library `name`.
+    """
+    common = dict(testonly = testonly, target_compatible_with = NEEDS_CUDA)
+    samebits_library(
+        name = name + ".headers",
+        hdrs = hdrs,
+        deps = deps + [Label("@cuda//:headers")],
+        visibility = ["//visibility:private"],
+        **common
+    )
+    kernels = [source for source in srcs if source.endswith(".cu")]
+    if kernels:
+        _cuda_objects(
+            name = name + ".objects",
+            srcs = kernels,
+            copts = copts,
+            headers = name + ".headers",
+            visibility = ["//visibility:private"],
+            **common
+        )
+    samebits_library(
+        name = name,
+        srcs = [s for s in srcs if s not in kernels] + ([name + ".objects"] if kernels else []),
+        deps = [name + ".headers"],
+        **(common | kwargs)
+    )
+
+def _ptx_of(targets):
+    return depset(transitive = [target[PtxInfo].files for target in targets if PtxInfo in target])
+
+def _ptx_aspect_impl(target, ctx):
+    if PtxInfo in target:
+        return []
+    edges = getattr(ctx.rule.attr, "srcs", []) + getattr(ctx.rule.attr, "deps", [])
+    return [PtxInfo(files = _ptx_of(edges))]
+
+ptx_aspect = aspect(
+    doc = "Carries PtxInfo up through ordinary C++ targets.",
+    implementation = _ptx_aspect_impl,
+    attr_aspects = ["deps"],
+)
+
+def _cuda_ptx_impl(ctx):
+    files = _ptx_of(ctx.attr.deps)
+    return [
+        DefaultInfo(files = files, runfiles = ctx.runfiles(transitive_files = files)),
+        PtxInfo(files = files),
+    ]
+
+cuda_ptx = rule(
+    doc = "The .ptx files of every cuda_library among `deps` and their dependencies.",
+    implementation = _cuda_ptx_impl,
+    attrs = {"deps": attr.label_list(aspects = [ptx_aspect])},
+)

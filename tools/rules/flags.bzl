@@ -1,0 +1,48 @@
+"""Every compiler flag. They follow the embedder's own on the command line, and so override them."""
+
+STANDARD = "-std=c++20"
+
+# For all host code, that of CUDA sources included.
+HOST_FLAGS = [
+    "-O3",
+    "-fno-fast-math",
+    "-ffp-contract=off",  # A multiply-add is fused only where the source says fma.
+    "-fno-math-errno",  # sqrt is one instruction, and no call into libm.
+    "-fvisibility=hidden",
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-Wno-psabi",  # Notes on the calling conventions of long-gone compilers.
+]
+
+# One PTX, for compute capability 8.0, is assembled for both generations and embedded for newer
+# ones. So every GPU runs the instructions that the tests audit and emulate.
+NVCC_FLAGS = [
+    STANDARD,
+    "-O3",
+    "--fmad=false",
+    "--expt-relaxed-constexpr",
+    "--generate-code=arch=compute_80,code=[sm_80,sm_90,compute_80]",
+    "--Werror=all-warnings",
+    "--ptxas-options=--warn-on-spills,-Werror",
+    "--compiler-options=" + ",".join(HOST_FLAGS + ["-fPIC"]),
+]
+
+def _highway(target):
+    return [
+        "-DHWY_COMPILE_ONLY_STATIC",
+        "-DHWY_DISABLE_PCLMUL_AES",  # Otherwise Highway falls back to SSSE3 for want of AES.
+        "-DSAMEBITS_HWY_TARGET=" + target,
+    ]
+
+# The SIMD instruction sets of each CPU, oldest first. SAMEBITS_HWY_TARGET is the value that
+# HWY_TARGET must have, for the source to assert.
+SIMD_FLAGS = {
+    "aarch64": {
+        "neon": ["-march=armv8-a"] + _highway("HWY_NEON_WITHOUT_AES"),
+    },
+    "x86_64": {
+        "avx2": ["-march=x86-64-v3"] + _highway("HWY_AVX2"),
+        "avx512": ["-march=x86-64-v4"] + _highway("HWY_AVX3"),
+    },
+}
