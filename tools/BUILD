@@ -17,3 +17,14 @@ config_setting(
     name = "cuda_enabled",
     flag_values = {":cuda": "true"},
 )
+
+# Compiler warnings are errors. .bazelrc turns this on.
+switch(
+    name = "strict",
+    build_setting_default = False,
+)
+
+config_setting(
+    name = "strict_enabled",
+    flag_values = {":strict": "true"},
+)

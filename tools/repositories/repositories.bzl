@@ -74,6 +74,8 @@ def samebits_repositories():
         for part in ["bin", "include", "lib", "nvvm"]
     })
     _pinned("python_environment", "python")
+    _pinned("wheel_tools", "wheel_tools")
+    _pinned("cuobjdump", "cuobjdump", {"cuobjdump": "bin/cuobjdump"})
     _pinned("clang_tidy", "clang_tidy", {"clang-tidy": "clang_tidy/data/bin/clang-tidy"})
     _cuda_repository(name = "cuda", build_file = _build_file("cuda"))
     _python_repository(name = "python", build_file = _build_file("python"))

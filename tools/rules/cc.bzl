@@ -1,7 +1,7 @@
 """C++ targets, built with the project's flags."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
-load(":flags.bzl", "HOST_FLAGS", "SIMD_FLAGS", "STANDARD")
+load(":flags.bzl", "HOST_FLAGS", "SIMD_FLAGS", "STANDARD", "if_strict")
 
 def _include_prefix():
     """cc/core/x.h is "samebits/core/x.h" and cuda/x.h "samebits/cuda/x.h". Others keep their path."""
@@ -13,8 +13,10 @@ def _include_prefix():
     return None
 
 def _compiled(rule, copts = [], **kwargs):
+    copts = HOST_FLAGS + if_strict(["-Werror"]) + copts
+
     # Hidden visibility rules out Bazel's habit of linking tests against a .so for each library.
-    rule(copts = HOST_FLAGS + copts, cxxopts = [STANDARD], linkstatic = True, **kwargs)
+    rule(copts = copts, cxxopts = [STANDARD], linkstatic = True, **kwargs)
 
 def samebits_library(name, alwayslink = True, **kwargs):
     """A cc_library. All of it is linked, since nothing in a shared library calls the public API."""

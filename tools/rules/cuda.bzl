@@ -2,7 +2,7 @@
 
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load(":cc.bzl", "samebits_library")
-load(":flags.bzl", "NVCC_FLAGS")
+load(":flags.bzl", "NVCC_FLAGS", "if_strict")
 
 # For `target_compatible_with`: skips a target in a build without CUDA.
 NEEDS_CUDA = select({
@@ -100,7 +100,7 @@ def cuda_library(name, srcs = [], hdrs = [], deps = [], copts = [], testonly = N
         _cuda_objects(
             name = name + ".objects",
             srcs = kernels,
-            copts = copts,
+            copts = if_strict(["--Werror=all-warnings", "--compiler-options=-Werror"]) + copts,
             headers = name + ".headers",
             visibility = ["//visibility:private"],
             **common

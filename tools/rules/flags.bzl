@@ -11,9 +11,12 @@ HOST_FLAGS = [
     "-fvisibility=hidden",
     "-Wall",
     "-Wextra",
-    "-Werror",
     "-Wno-psabi",  # Notes on the calling conventions of long-gone compilers.
 ]
+
+def if_strict(flags):
+    """Flags that turn warnings into errors: for our own builds, not for a user's newer compiler."""
+    return select({Label("//tools:strict_enabled"): flags, "//conditions:default": []})
 
 # One PTX, for compute capability 8.0, is assembled for both generations and embedded for newer
 # ones. So every GPU runs the instructions that the tests audit and emulate.
@@ -23,7 +26,6 @@ NVCC_FLAGS = [
     "--fmad=false",
     "--expt-relaxed-constexpr",
     "--generate-code=arch=compute_80,code=[sm_80,sm_90,compute_80]",
-    "--Werror=all-warnings",
     "--ptxas-options=--warn-on-spills,-Werror",
     "--compiler-options=" + ",".join(HOST_FLAGS + ["-fPIC"]),
 ]
