@@ -3,6 +3,7 @@ load("//tools/rules:switch.bzl", "switch")
 package(default_visibility = ["//visibility:public"])
 
 exports_files([
+    "ci.py",
     "pins.toml",
     "provision.py",
 ])

@@ -17,7 +17,8 @@ from pathlib import Path
 _PINS = Path(__file__).resolve().with_name("pins.toml")
 
 
-def _cache() -> Path:
+def cache() -> Path:
+    """Returns the folder that holds everything installed or built."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "samebits"
     return Path(os.environ.get("SAMEBITS_CACHE") or default).resolve()
 
@@ -42,7 +43,7 @@ def _install_venv(packages: list[str], folder: Path) -> None:
 def _install_conda(packages: list[str], folder: Path) -> None:
     script = Path(__file__).resolve().with_name("conda_install.py")
     subprocess.run(
-        [sys.executable, script, folder, _cache() / "conda", *packages],
+        [sys.executable, script, folder, cache() / "conda", *packages],
         check=True,
         stdout=sys.stderr,
         env=os.environ | {"PYTHONPATH": str(provision("rattler"))},
@@ -64,7 +65,7 @@ def provision(group: str) -> Path:
     identity = [kind, *packages, os.uname().machine]
     if kind == "venv":
         identity += [sys.base_prefix, sys.version]
-    folder = _cache() / f"{group}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:12]}"
+    folder = cache() / f"{group}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:12]}"
 
     # Prefixes and environments cannot be moved, so a marker stands in for an atomic rename.
     marker = folder / ".complete"

@@ -41,7 +41,12 @@ def _cuda_objects_impl(ctx):
         args = ctx.actions.args()
         args.add_all([ptx_files[-1], ctx.file._nvcc] + NVCC_FLAGS + ctx.attr.copts)
         args.add("--compiler-bindir", host.compiler_executable)
+
+        # Names in anonymous namespaces otherwise hash a random number and the sandbox's path.
         args.add(source.short_path, format = "--frandom-seed=%s")
+        for stage in ["-Xcudafe", "-Xcicc"]:
+            args.add(stage, source.short_path, format = "--orig_src_path_name=%s")
+
         args.add_all(context.defines, format_each = "-D%s")
         args.add_all(context.includes, format_each = "-I%s")
         args.add_all(context.quote_includes, format_each = "-I%s")

@@ -40,6 +40,7 @@ cc_toolchain_config(
             "gcc",
             "gcov",
             "ld",
+            "llvm-cov",  # Required here, and never run.
             "nm",
             "objcopy",
             "objdump",
