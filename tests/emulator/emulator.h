@@ -1,0 +1,34 @@
+// What a test can ask of the emulated GPU, beyond the CUDA runtime's own calls. See
+// docs/emulator.md.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#pragma GCC visibility push(default)
+
+namespace samebits::emulator {
+
+inline constexpr int kDevices = 2;
+
+// Returns and forgets all that has gone wrong since the last call. A runtime call that has a
+// finding also returns an error, and cudaGetErrorString of that error is the finding.
+std::vector<std::string> take_findings();
+
+// How often each kernel in the program has been launched, by demangled name. Zeros included.
+std::map<std::string, int64_t> launch_counts();
+
+// How often the host has waited for a device.
+int64_t synchronisations();
+
+size_t live_allocations();
+
+// The number of multiprocessors that each device reports, at first 2.
+void set_multiprocessors(int count);
+
+}  // namespace samebits::emulator
+
+#pragma GCC visibility pop
