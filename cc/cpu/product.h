@@ -1,0 +1,40 @@
+// One thread's matrix product, blocked for the caches.
+#pragma once
+
+#include <cstdint>
+
+#include "samebits/cpu/simd/tiles.h"
+#include "samebits/kernels/matrix.h"
+
+namespace samebits::cpu {
+
+// c = a b + bias, with a (m, k) and b (k, n).
+template <class T>
+struct Product {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  Matrix<const T> a = {};
+  Matrix<const T> b = {};
+  const T* packed_b = nullptr;  // Instead of b: its panels, of k rows each, one after another.
+  const T* bias = nullptr;
+  T* c = nullptr;
+  int64_t c_stride = 0;
+  // Starts from the last columns. A caller that alternates meets what is still in the cache first.
+  bool backwards = false;
+};
+
+// The panels of `k` rows each that start at `data`.
+template <class T>
+Panels<T> packed_panels(Isa isa, T* data, int64_t k) {
+  return {data, panel_width<T>(isa), panel_width<T>(isa) * k};
+}
+
+// The elements of workspace that a product of at most these sizes needs. It stays under 3 MiB.
+template <class T>
+int64_t workspace_size(int64_t m, int64_t n, int64_t k);
+
+template <class T>
+void multiply(Isa isa, const Product<T>& product, T* workspace);
+
+}  // namespace samebits::cpu

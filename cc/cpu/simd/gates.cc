@@ -1,0 +1,73 @@
+#include "samebits/cpu/simd/gates.h"
+
+#include "samebits/cpu/simd/vec.h"
+#include "samebits/numerics/cells.h"
+
+namespace samebits::cpu::SAMEBITS_ISA {
+namespace {
+
+using numerics::canonical;
+
+template <class Cell, class T>
+[[gnu::flatten]] void apply_cell(const ForwardGates<T> row) {
+  constexpr int kGates = Cell::kTraits.gates;
+  for_each_stretch<T, 2>(row.count, [&]<class Stretch>(Stretch stretch) {
+    using V = typename Stretch::V;
+    V zx[kGates];
+    V zh[kGates];
+    SAMEBITS_UNROLL for (int g = 0; g < kGates; ++g) {
+      const int64_t start = stretch.start * kGates + g * kLanes<T>;
+      zx[g] = V::load(row.zx + start, kGates * kLanes<T>);
+      zh[g] = V::load(row.zh + start, kGates * kLanes<T>);
+    }
+    V memory = stretch.load(row.memory);
+    V saved[Cell::kTraits.saved];
+    stretch.store(canonical(Cell::forward(zx, zh, memory, saved)), row.h);
+    stretch.store(canonical(memory), row.memory);
+    if (row.saved == nullptr) return;
+    SAMEBITS_UNROLL for (int s = 0; s < Cell::kTraits.saved; ++s) {
+      stretch.store(canonical(saved[s]), row.saved + s * row.units);
+    }
+  });
+}
+
+template <class Cell, class T>
+[[gnu::flatten]] void apply_cell(const BackwardGates<T> row) {
+  constexpr int kGates = Cell::kTraits.gates;
+  for_each_stretch<T, 1>(row.count, [&]<class Stretch>(Stretch stretch) {
+    using V = typename Stretch::V;
+    V saved[Cell::kTraits.saved];
+    SAMEBITS_UNROLL for (int s = 0; s < Cell::kTraits.saved; ++s) {
+      saved[s] = stretch.load(row.saved + s * row.units);
+    }
+    V d_memory = stretch.load(row.d_memory);
+    V d_zx[kGates];
+    V d_zh[kGates];
+    Cell::backward(saved, stretch.load(row.d_output), stretch.load(row.d_next), d_memory, d_zx,
+                   d_zh);
+    stretch.store(canonical(d_memory), row.d_memory);
+    SAMEBITS_UNROLL for (int g = 0; g < kGates; ++g) {
+      stretch.store(d_zx[g], row.d_zx + g * row.units);
+      if constexpr (Cell::kTraits.split_gradient) stretch.store(d_zh[g], row.d_zh + g * row.units);
+    }
+  });
+}
+
+}  // namespace
+
+template <class T>
+void apply(const ForwardGates<T>& gates) {
+  numerics::Cells::visit(gates.cell, [&]<class Cell>(Cell) { apply_cell<Cell>(gates); });
+}
+
+template <class T>
+void apply(const BackwardGates<T>& gates) {
+  numerics::Cells::visit(gates.cell, [&]<class Cell>(Cell) { apply_cell<Cell>(gates); });
+}
+
+template void apply(const ForwardGates<float>&);
+template void apply(const ForwardGates<double>&);
+template void apply(const BackwardGates<float>&);
+template void apply(const BackwardGates<double>&);
+
+}  // namespace samebits::cpu::SAMEBITS_ISA

@@ -1,0 +1,38 @@
+// A cell's formula along a stretch of one row's units.
+#pragma once
+
+#include <cstdint>
+
+#include "samebits/cpu/simd/per_isa.h"
+
+namespace samebits::cpu {
+
+template <class T>
+struct ForwardGates {
+  int cell;       // In numerics::Cells.
+  int64_t count;  // The units of this call.
+  int64_t units;  // Those of the layer: the distance between blocks of `saved`.
+  const T* zx;    // One register of each gate in turn, padded to whole registers.
+  const T* zh;
+  T* memory;
+  T* h;
+  T* saved;  // Or none.
+};
+
+template <class T>
+struct BackwardGates {
+  int cell;
+  int64_t count;
+  int64_t units;  // The distance between blocks of `saved`, `d_zx` and `d_zh`.
+  const T* saved;
+  const T* d_output;
+  const T* d_next;
+  T* d_memory;
+  T* d_zx;
+  T* d_zh;
+};
+
+SAMEBITS_DECLARE_PER_ISA(template <class T> void apply(const ForwardGates<T>& gates));
+SAMEBITS_DECLARE_PER_ISA(template <class T> void apply(const BackwardGates<T>& gates));
+
+}  // namespace samebits::cpu

@@ -1,0 +1,64 @@
+// The inner loops of a matrix product.
+//
+// The right operand is read in panels: a few registers' worth of columns, one row after another.
+// The left operand is read where it lies, one broadcast element at a time.
+#pragma once
+
+#include <cstdint>
+
+#include "samebits/cpu/simd/per_isa.h"
+#include "samebits/kernels/matrix.h"
+
+namespace samebits::cpu {
+
+// A full tile is kTileRows by one panel, which takes three quarters of the registers.
+inline constexpr int kTileRows = 6;
+
+constexpr int panel_registers(Isa isa) { return isa == Isa::kAvx2 ? 2 : 4; }
+
+template <class T>
+constexpr int64_t panel_width(Isa isa) {
+  return int64_t{panel_registers(isa)} * lanes<T>(isa);
+}
+
+// Element (r, c) lies at data + c / width * panel_stride + r * row_stride + c % width. A row-major
+// matrix is the case where panel_stride is the width.
+template <class T>
+struct Panels {
+  T* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t panel_stride = 0;
+};
+
+// Adds the leaves of a b onto c. The depth starts at a leaf's edge, and stays within one group.
+template <class T>
+struct Block {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  const T* a;  // Rows are contiguous.
+  int64_t a_stride;
+  Panels<const T> b;  // Readable up to a whole register past the last column.
+  T* c;
+  int64_t c_stride;
+  bool resume;    // c holds the sum of earlier leaves. Otherwise it is not read.
+  bool finish;    // These are the last leaves: add the bias, and store the canonical NaN.
+  const T* bias;  // Or none.
+};
+
+// Copies a matrix into panels, padding its last register with zeros. Its register v becomes
+// register first + v * step of the panels, which lets several matrices be interleaved.
+template <class T>
+struct Packing {
+  Matrix<const T> from;
+  int64_t rows;
+  int64_t columns;
+  Panels<T> to;
+  int64_t first = 0;
+  int64_t step = 1;
+};
+
+SAMEBITS_DECLARE_PER_ISA(template <class T> void multiply(const Block<T>& block));
+SAMEBITS_DECLARE_PER_ISA(template <class T> void pack(const Packing<T>& packing));
+
+}  // namespace samebits::cpu

@@ -1,0 +1,270 @@
+// A block computes a square tile of the output. Slices of both operands pass through two shared
+// buffers in turn, so that the next slice is fetched while this one is multiplied. Each thread
+// keeps the current leaf and group of its outputs in registers; earlier groups wait in the output.
+#include "samebits/cuda/pack.cuh"
+#include "samebits/kernels/matmul.h"
+#include "samebits/kernels/memory.h"
+#include "samebits/numerics/dot.h"
+
+namespace samebits::cuda {
+namespace {
+
+using numerics::kGroup;
+using numerics::kLeaf;
+
+constexpr int kSide = 16;  // The threads of a block form a square.
+static_assert(kSide * kSide == kThreads);
+
+struct Product {
+  MatmulJob job;
+  int tile_rows;
+  int tile_columns;
+  int64_t span;  // Block y covers this much of k, and writes the yth of a stack of outputs.
+};
+
+// Carries slices of one operand from global to shared memory, where they lie as [Depth][Tile].
+template <class T, int Tile, int Depth>
+class Fetcher {
+ public:
+  using Slice = T[Depth][Tile + kPack<T>];  // Padded, to spread transposing stores over the banks.
+
+  // `matrix` has `count` rows left, and k along its columns.
+  __device__ __forceinline__ Fetcher(Matrix<const T> matrix, int64_t count)
+      : along_k_(matrix.column_stride == 1),
+        count_(static_cast<int>(smaller(count, Tile))),
+        step_(along_k_ ? 1 : matrix.row_stride),
+        advance_(Depth * matrix.column_stride) {
+    const int64_t across = along_k_ ? matrix.row_stride : matrix.column_stride;
+    whole_ = step_ == 1 && across % kPack<T> == 0 && is_pack_aligned(matrix.data);
+    SAMEBITS_UNROLL for (int i = 0; i < kPacks; ++i) from_[i] = matrix.at(row(i), depth(i));
+  }
+
+  // Reads the next slice into registers. Past the matrix's edges it reads zeros.
+  __device__ __forceinline__ void fetch(int depth_left) {
+    if (whole_ && count_ == Tile && depth_left >= Depth) {
+      SAMEBITS_UNROLL for (int i = 0; i < kPacks; ++i) packs_[i] = Pack<T>::load(from_[i]);
+    } else {
+      SAMEBITS_UNROLL for (int i = 0; i < kPacks; ++i) {
+        const int rows = count_ - row(i);
+        const int depths = depth_left - depth(i);
+        const int inside = rows <= 0 || depths <= 0 ? 0 : along_k_ ? depths : rows;
+        packs_[i] = whole_ && inside >= kPack<T> ? Pack<T>::load(from_[i])
+                                                 : Pack<T>::load_some(from_[i], inside, step_);
+      }
+    }
+    SAMEBITS_UNROLL for (int i = 0; i < kPacks; ++i) from_[i] += advance_;
+  }
+
+  __device__ __forceinline__ void deposit(Slice& slice) const {
+    SAMEBITS_UNROLL for (int i = 0; i < kPacks; ++i) {
+      if (along_k_) {
+        SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) {
+          slice[depth(i) + j][row(i)] = packs_[i].values[j];
+        }
+      } else {
+        packs_[i].store(&slice[depth(i)][row(i)]);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kPacks = Tile * Depth / (kThreads * kPack<T>);
+
+  // Where the thread's ith pack starts. Neighbouring threads read neighbouring memory.
+  __device__ __forceinline__ static unsigned element(int i) {
+    return (threadIdx.x + i * kThreads) * kPack<T>;
+  }
+  __device__ __forceinline__ int row(int i) const {
+    return along_k_ ? element(i) / Depth : element(i) % Tile;
+  }
+  __device__ __forceinline__ int depth(int i) const {
+    return along_k_ ? element(i) % Depth : element(i) / Tile;
+  }
+
+  bool along_k_;  // The direction of a pack.
+  bool whole_;    // Whether a pack is one aligned access.
+  int count_;
+  int64_t step_;
+  int64_t advance_;
+  const T* from_[kPacks];
+  Pack<T> packs_[kPacks];
+};
+
+// A thread's share of a tile's side is a few runs, spread out so that a warp reads shared memory
+// without conflicts.
+template <class T, int Tile>
+struct Share {
+  static constexpr int kSize = Tile / kSide;
+  static constexpr int kRun = kSize < kPack<T> ? kSize : kPack<T>;
+  using Run = Pack<T, kRun>;
+
+  __device__ __forceinline__ static int position(int thread, int i) {
+    return i / kRun * (kSide * kRun) + thread * kRun + i % kRun;
+  }
+
+  __device__ __forceinline__ Share(const T* side, int thread) {
+    SAMEBITS_UNROLL for (int i = 0; i < kSize; i += kRun) {
+      runs[i / kRun] = Run::load(side + position(thread, i));
+    }
+  }
+  __device__ __forceinline__ T operator[](int i) const { return runs[i / kRun].values[i % kRun]; }
+
+  Run runs[kSize / kRun];
+};
+
+template <class T, int Tile, int Depth>
+__global__ __launch_bounds__(kThreads, 1) void multiply_tiles(const __grid_constant__ Product p) {
+  static_assert(kLeaf % Depth == 0);
+  using Operand = Fetcher<T, Tile, Depth>;
+  using Mine = Share<T, Tile>;
+  constexpr int kSize = Mine::kSize;
+  __shared__ alignas(16) typename Operand::Slice a_slices[2];
+  __shared__ alignas(16) typename Operand::Slice b_slices[2];
+
+  const MatmulJob& job = p.job;
+  const int64_t column = int64_t{blockIdx.x % p.tile_columns} * Tile;
+  const int64_t row = int64_t{blockIdx.x / p.tile_columns % p.tile_rows} * Tile;
+  const int64_t pair = blockIdx.x / p.tile_columns / p.tile_rows;
+  const int64_t first = blockIdx.y * p.span;
+  Matrix<const T> a_matrix = job.a.as<const T>().from(row, first);
+  Matrix<const T> b_matrix = job.b.as<const T>().from(first, column).transposed();
+  a_matrix.data += job.a_batch.offset(pair);
+  b_matrix.data += job.b_batch.offset(pair);
+  Operand a(a_matrix, job.m - row);
+  Operand b(b_matrix, job.n - column);
+  const int y = threadIdx.x / kSide;
+  const int x = threadIdx.x % kSide;
+
+  int64_t left = smaller(p.span, job.k - first);
+  bool first_group = true;
+  do {
+    const auto depth = static_cast<int>(smaller(left, kGroup));
+    left -= depth;
+    T group[kSize][kSize] = {};
+    T leaf[kSize][kSize] = {};
+    a.fetch(depth);
+    b.fetch(depth);
+    for (int k = 0, buffer = 0; k < depth; buffer ^= 1) {
+      // The barrier of the previous turn has seen every reader of this buffer finish.
+      a.deposit(a_slices[buffer]);
+      b.deposit(b_slices[buffer]);
+      __syncthreads();
+      k += Depth;
+      if (k < depth) {
+        a.fetch(depth - k);
+        b.fetch(depth - k);
+      }
+      SAMEBITS_UNROLL for (int d = 0; d < Depth; ++d) {
+        const Mine rows(a_slices[buffer][d], y);
+        const Mine columns(b_slices[buffer][d], x);
+        SAMEBITS_UNROLL for (int i = 0; i < kSize; ++i) {
+          SAMEBITS_UNROLL for (int j = 0; j < kSize; ++j) {
+            leaf[i][j] = numerics::fma(rows[i], columns[j], leaf[i][j]);
+          }
+        }
+      }
+      if (k % kLeaf != 0 && k < depth) continue;
+      SAMEBITS_UNROLL for (int i = 0; i < kSize; ++i) {
+        SAMEBITS_UNROLL for (int j = 0; j < kSize; ++j) {
+          group[i][j] = group[i][j] + leaf[i][j];
+          leaf[i][j] = 0;
+        }
+      }
+    }
+
+    T* const out = static_cast<T*>(job.out) +
+                   ((blockIdx.y * job.batch + pair) * job.m + row) * job.out_stride + column;
+    const T* const bias = left == 0 ? static_cast<const T*>(job.bias) : nullptr;
+    const bool aligned = is_pack_aligned(out) && job.out_stride % kPack<T> == 0;
+    SAMEBITS_UNROLL for (int j = 0; j < kSize; j += Mine::kRun) {
+      using Run = typename Mine::Run;
+      const int c = Mine::position(x, j);
+      const int64_t inside = job.n - column - c;
+      const Run addend = Run::load_some(bias + column + c, bias != nullptr ? inside : 0);
+      SAMEBITS_UNROLL for (int i = 0; i < kSize; ++i) {
+        const int r = Mine::position(y, i);
+        if (row + r >= job.m) continue;
+        T* const to = out + r * job.out_stride + c;
+        // The sums are never -0, so the zeros that stand in for absent terms change nothing.
+        Run sum = Run::load_some(to, first_group ? 0 : inside);
+        SAMEBITS_UNROLL for (int l = 0; l < Mine::kRun; ++l) {
+          sum.values[l] = numerics::canonical((sum.values[l] + group[i][j + l]) + addend.values[l]);
+        }
+        aligned&& inside >= Mine::kRun ? sum.store(to) : sum.store_some(to, inside);
+      }
+    }
+    first_group = false;
+  } while (left > 0);
+}
+
+struct Leaves {
+  MatmulJob job;
+  const void* sums;  // (count, batch * m, n)
+  int count;
+};
+
+template <class T>
+__global__ __launch_bounds__(kThreads) void add_leaves(const __grid_constant__ Leaves leaves) {
+  const MatmulJob& job = leaves.job;
+  const auto outputs = static_cast<int>(job.batch * job.m * job.n);
+  const auto position = global_thread<int>();
+  if (position >= outputs) return;
+  const int column = position % static_cast<int>(job.n);
+  T sum = numerics::add_leaves<T>(leaves.count, [&](int leaf) {
+    return static_cast<const T*>(leaves.sums)[leaf * outputs + position];
+  });
+  if (job.bias != nullptr) sum = sum + static_cast<const T*>(job.bias)[column];
+  static_cast<T*>(job.out)[position / static_cast<int>(job.n) * job.out_stride + column] =
+      numerics::canonical(sum);
+}
+
+int64_t count_tiles(const MatmulJob& job, int tile) {
+  return job.batch * ceil_div(job.m, tile) * ceil_div(job.n, tile);
+}
+
+template <class T, int Tile, int Depth>
+void launch_tiles(const Context& context, const MatmulJob& job, int64_t spans = 1) {
+  launch(context, multiply_tiles<T, Tile, Depth>, {count_tiles(job, Tile), spans},
+         Product{job, static_cast<int>(ceil_div(job.m, Tile)),
+                 static_cast<int>(ceil_div(job.n, Tile)), spans > 1 ? kLeaf : job.k});
+}
+
+// Takes the largest tile that fills the device and that the output mostly fills.
+template <class T>
+void matmul(Context& context, const MatmulJob& job) {
+  const int processors = multiprocessors();
+  const auto suits = [&](int tile) {
+    return 2 * smaller(job.m, job.n) > tile && 4 * count_tiles(job, tile) >= 3 * processors;
+  };
+  // In float64, the leaf and group of the largest tile would not fit the registers.
+  if constexpr (sizeof(T) == 4) {
+    if (suits(128)) return launch_tiles<T, 128, 16>(context, job);
+  }
+  if (suits(64)) return launch_tiles<T, 64, 16>(context, job);
+
+  // Too few tiles for a long k: work on the leaves in parallel, and add them up afterwards.
+  constexpr int64_t kMostLeaves = 65535;
+  constexpr int64_t kMostSums = int64_t{1} << 24;
+  const int64_t leaves = ceil_div(job.k, kLeaf);
+  const int64_t outputs = job.batch * job.m * job.n;
+  if (count_tiles(job, 32) >= 2 * processors || leaves < 4 || leaves > kMostLeaves ||
+      outputs > kMostSums / leaves) {
+    return launch_tiles<T, 32, 32>(context, job);
+  }
+  Scratch scratch(context, current_device());
+  MatmulJob by_leaf = job;
+  by_leaf.bias = nullptr;
+  by_leaf.out = scratch.take<T>(leaves * outputs);
+  by_leaf.out_stride = job.n;
+  launch_tiles<T, 32, 32>(context, by_leaf, leaves);
+  launch(context, add_leaves<T>, threads_for(outputs),
+         Leaves{job, by_leaf.out, static_cast<int>(leaves)});
+}
+
+}  // namespace
+
+void run(Context& context, const MatmulJob& job) {
+  visit_floating(job.dtype, [&]<class T>(T) { matmul<T>(context, job); });
+}
+
+}  // namespace samebits::cuda
