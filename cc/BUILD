@@ -1,0 +1,20 @@
+load("//tools/rules:cc.bzl", "samebits_library")
+
+# Everything but the CUDA runtime, for which the tests have a stand-in.
+samebits_library(
+    name = "core",
+    visibility = [
+        "//python:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//cc/ops"],
+)
+
+samebits_library(
+    name = "samebits",
+    visibility = ["//visibility:public"],
+    deps = [":core"] + select({
+        "//tools:cuda_enabled": ["@cuda//:runtime"],
+        "//conditions:default": [],
+    }),
+)

@@ -1,0 +1,97 @@
+// One call of an operator: its checks, its memory and its way to the device.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "samebits/core/context.h"
+#include "samebits/core/error.h"
+#include "samebits/core/tensor.h"
+#include "samebits/kernels/cuda_device.h"
+#include "samebits/kernels/float_mode.h"
+#include "samebits/kernels/map.h"
+#include "samebits/kernels/memory.h"
+#include "samebits/numerics/pointwise.h"
+
+namespace samebits {
+
+// Every operator starts by making one, and passes each tensor argument through it. The first
+// operand sets the call's device, and the first floating one its dtype.
+class Call {
+ public:
+  // `out` is the caller's memory for the result, if any. It must outlive the call.
+  Call(Context& context, const char* name, const OptionalView& out = kNoOut)
+      : context_(context), name_(name), out_(out), scratch_(context, Device::cpu()) {}
+
+  Context& context() const { return context_; }
+  const char* name() const { return name_; }
+  Device device() const { return device_; }
+  DType dtype() const { return dtype_; }
+
+  // For an operator with no tensor argument.
+  void set_device(Device device) { device_ = device; }
+
+  // Each checks an argument, and returns it with elements that are aligned.
+  TensorView operand(const char* argument, const TensorView& view);
+  TensorView floating(const char* argument, const TensorView& view);
+  TensorView floating(const char* argument, const TensorView& view, const Dims& shape);
+
+  void check_rank(const char* argument, const TensorView& view, int rank, const char* form) const;
+  void check_shape(const char* argument, const TensorView& view, const Dims& shape) const;
+
+  // The shape that two shapes broadcast to, or none.
+  static std::optional<Dims> broadcast(const Dims& a, const Dims& b);
+
+  // Uninitialised memory on the call's device. Scratch lasts as long as the call.
+  Tensor empty(const Dims& shape, DType dtype) const;
+  Tensor empty(const Dims& shape) const { return empty(shape, dtype_); }
+  TensorView scratch(const Dims& shape, DType dtype);
+  TensorView scratch(const Dims& shape) { return scratch(shape, dtype_); }
+  int64_t* host_integers(int64_t count);
+
+  // Row-major memory for the result, once every operand has been seen. It is `out` itself if that
+  // is safe. Fill it, and return finish(result).
+  Tensor result(const Dims& shape, DType dtype);
+  Tensor result(const Dims& shape) { return result(shape, dtype_); }
+  Tensor finish(Tensor result);
+
+  TensorView contiguous(const TensorView& view);
+  void copy(const TensorView& from, const TensorView& to);
+  void zero(const TensorView& contiguous);
+
+  // out = Formula(inputs..., scalars...). The inputs have the shape of the row-major `out`.
+  template <class Formula>
+  void map(const TensorView& out, std::initializer_list<TensorView> inputs,
+           std::initializer_list<double> scalars = {}) {
+    static_assert(Formula::kInputs <= MapJob::kMaxInputs &&
+                  Formula::kScalars <= MapJob::kMaxScalars);
+    map(numerics::PointwiseFormulas::index_of<Formula>(), out, inputs, scalars);
+  }
+
+  template <class Job>
+  void run(const Job& job) {
+    if (!device_.is_cuda()) return run_on_cpu(context_, job);
+    const cuda::DeviceGuard guard(device_.index);  // Throws in a build without CUDA.
+    if constexpr (SAMEBITS_WITH_CUDA) run_on_cuda(context_, job);
+  }
+
+ private:
+  inline static const OptionalView kNoOut;
+
+  void map(int formula, const TensorView& out, std::initializer_list<TensorView> inputs,
+           std::initializer_list<double> scalars);
+  void check_view(const char* argument, const TensorView& view);
+
+  FloatMode mode_;
+  Context& context_;
+  const char* name_;
+  const OptionalView& out_;
+  Scratch scratch_;
+  Device device_;
+  DType dtype_ = DType::kFloat32;
+  const char* device_source_ = nullptr;
+  const char* dtype_source_ = nullptr;
+  bool out_overlaps_ = false;
+};
+
+}  // namespace samebits

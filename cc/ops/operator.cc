@@ -1,0 +1,66 @@
+#include "samebits/ops/operator.h"
+
+#include <algorithm>
+#include <array>
+#include <sstream>
+
+namespace samebits {
+
+Operator::Operator(const char* name, std::string_view parameters, size_t count) : name_(name) {
+  std::istringstream words{std::string(parameters)};
+  for (std::string word; words >> word;) parameters_.push_back(word);
+  SAMEBITS_CHECK(parameters_.size() == count, name, " has ", count, " parameters, but ",
+                 parameters_.size(), " names for them");
+}
+
+void Operator::check_count(size_t arguments) const {
+  SAMEBITS_CHECK_AS(kType, arguments <= parameters_.size(), name_, ": takes at most ",
+                    parameters_.size(), " arguments, got ", arguments);
+}
+
+template <class T>
+const T& Operator::expect(const Value& value, size_t index, const char* expected) const {
+  constexpr std::array<const char*, std::variant_size_v<Value>> kKinds = {
+      "None", "a tensor", "a bool", "an integer", "a float", "a list of integers", "a string"};
+  SAMEBITS_CHECK_AS(kType, std::holds_alternative<T>(value), name_, ": ", parameters_[index],
+                    " must be ", expected, ", got ", kKinds[value.index()]);
+  return std::get<T>(value);
+}
+
+TensorView Operator::convert(const Value& value, size_t index,
+                             std::type_identity<TensorView>) const {
+  return expect<Tensor>(value, index, "a tensor or an array");
+}
+
+bool Operator::convert(const Value& value, size_t index, std::type_identity<bool>) const {
+  return !std::holds_alternative<std::monostate>(value) && expect<bool>(value, index, "a bool");
+}
+
+int64_t Operator::convert(const Value& value, size_t index, std::type_identity<int64_t>) const {
+  return expect<int64_t>(value, index, "an integer");
+}
+
+double Operator::convert(const Value& value, size_t index, std::type_identity<double>) const {
+  if (const auto* integer = std::get_if<int64_t>(&value)) return static_cast<double>(*integer);
+  return expect<double>(value, index, "a number");
+}
+
+Dims Operator::convert(const Value& value, size_t index, std::type_identity<Dims>) const {
+  if (const auto* integer = std::get_if<int64_t>(&value)) return {*integer};
+  return expect<Dims>(value, index, "an integer or a list of integers");
+}
+
+std::string_view Operator::convert(const Value& value, size_t index,
+                                   std::type_identity<std::string_view>) const {
+  return expect<std::string>(value, index, "a string");
+}
+
+const Operator& find_operator(std::string_view name) {
+  const std::span<const Operator> all = operators();
+  const auto found =
+      std::ranges::find_if(all, [&](const Operator& op) { return op.name() == name; });
+  SAMEBITS_CHECK(found != all.end(), "samebits has no operator '", name, "'");
+  return *found;
+}
+
+}  // namespace samebits

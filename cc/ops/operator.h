@@ -1,0 +1,95 @@
+// Operators with their types erased, for callers that are not C++.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "samebits/core/context.h"
+#include "samebits/core/export.h"
+#include "samebits/core/tensor.h"
+
+namespace samebits {
+
+// An argument or a result. The first alternative is None. Dtypes are passed by name.
+using Value = std::variant<std::monostate, Tensor, bool, int64_t, double, Dims, std::string>;
+using Values = std::vector<Value>;
+
+class SAMEBITS_API Operator {
+ public:
+  // `parameters` names those of `function` after its Context, with spaces between. A parameter
+  // called `out` is written to.
+  template <class Result, class... Parameters>
+  Operator(const char* name, std::string_view parameters,
+           Result (*function)(Context&, Parameters...))
+      : Operator(name, parameters, sizeof...(Parameters)) {
+    function_ = [function](const Operator& self, Context& context, std::span<const Value> values) {
+      return [&]<size_t... I>(std::index_sequence<I...>) {
+        return results(function(context, self.get<std::remove_cvref_t<Parameters>>(values, I)...));
+      }(std::index_sequence_for<Parameters...>());
+    };
+  }
+
+  const char* name() const { return name_; }
+  const std::vector<std::string>& parameters() const { return parameters_; }
+
+  // Throws unless the operator can take this many. Arguments that are left off the end are None.
+  void check_count(size_t arguments) const;
+
+  Values operator()(Context& context, std::span<const Value> arguments) const {
+    check_count(arguments.size());
+    return function_(*this, context, arguments);
+  }
+
+ private:
+  Operator(const char* name, std::string_view parameters, size_t count);
+
+  template <class T>
+  T get(std::span<const Value> values, size_t index) const {
+    static const Value kNone;
+    return convert(index < values.size() ? values[index] : kNone, index, std::type_identity<T>());
+  }
+
+  // One for each type of parameter.
+  TensorView convert(const Value& value, size_t index, std::type_identity<TensorView>) const;
+  bool convert(const Value& value, size_t index, std::type_identity<bool>) const;
+  int64_t convert(const Value& value, size_t index, std::type_identity<int64_t>) const;
+  double convert(const Value& value, size_t index, std::type_identity<double>) const;
+  Dims convert(const Value& value, size_t index, std::type_identity<Dims>) const;
+  std::string_view convert(const Value& value, size_t index,
+                           std::type_identity<std::string_view>) const;
+  template <class T>
+  std::optional<T> convert(const Value& value, size_t index,
+                           std::type_identity<std::optional<T>>) const {
+    if (std::holds_alternative<std::monostate>(value)) return std::nullopt;
+    return convert(value, index, std::type_identity<T>());
+  }
+
+  template <class T>
+  const T& expect(const Value& value, size_t index, const char* expected) const;
+
+  static Values results(Values values) { return values; }
+  static Values results(Value value) {
+    Values values;
+    values.push_back(std::move(value));
+    return values;
+  }
+
+  const char* name_;
+  std::vector<std::string> parameters_;
+  std::function<Values(const Operator&, Context&, std::span<const Value>)> function_;
+};
+
+// Every operator, backward passes included. The list is in operator_list.cc.
+SAMEBITS_API std::span<const Operator> operators();
+
+// Throws if there is none of that name.
+SAMEBITS_API const Operator& find_operator(std::string_view name);
+
+}  // namespace samebits
