@@ -1,0 +1,201 @@
+#include "python/bindings/arguments.h"
+
+#include <algorithm>
+
+#include "samebits/core/dlpack.h"
+
+namespace samebits::python {
+namespace {
+
+std::string text_of(PyObject* string) {
+  Py_ssize_t size = 0;
+  const char* const text = PyUnicode_AsUTF8AndSize(string, &size);
+  if (text == nullptr) throw PythonError();
+  return {text, static_cast<size_t>(size)};
+}
+
+bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
+
+template <class... Functions>
+struct Overloaded : Functions... {
+  using Functions::operator()...;
+};
+template <class... Functions>
+Overloaded(Functions...) -> Overloaded<Functions...>;
+
+}  // namespace
+
+Arguments::Arguments(const Operator& op, std::span<PyObject* const> objects, bool routed)
+    : op_(op), torch_(Torch::loaded()), routed_(routed) {
+  op.check_count(objects.size());
+  if (routed && torch_ != nullptr) {
+    for (PyObject* const object : objects) {
+      if (!torch_->is_tensor(object)) continue;
+      if (!std::exchange(has_torch_tensor_, true)) route_ = torch_->route();
+      if (route_ != Route::kLibrary) route_ = std::max(route_, torch_->route(object));
+    }
+  }
+  // A call that needs autograd still looks at each tensor, which may need more than that.
+  values_.reserve(objects.size());
+  for (size_t index = 0; index < objects.size() && route_ != Route::kLibrary; ++index) {
+    values_.push_back(convert(objects[index], index));
+  }
+}
+
+Value Arguments::convert(PyObject* object, size_t index) {
+  if (object == Py_None) return {};
+  if (PyBool_Check(object)) return object == Py_True;
+  if (PyLong_CheckExact(object) || PyFloat_CheckExact(object)) return convert_number(object, index);
+  if (PyUnicode_Check(object)) return text_of(object);
+  if (PyTuple_Check(object) || PyList_Check(object)) {
+    const Object items(PySequence_Tuple(object));
+    Dims dims;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items.get()); ++i) {
+      PyObject* const item = PyTuple_GET_ITEM(items.get(), i);
+      SAMEBITS_CHECK_AS(kType, PyIndex_Check(item) != 0 && i < kMaxRank, op_.name(), ": ",
+                        name(index), " cannot be this ", Py_TYPE(object)->tp_name,
+                        "; data must be a tensor or an array, and dims at most ", kMaxRank,
+                        " integers");
+      dims.push_back(std::get<int64_t>(convert_number(item, index)));
+    }
+    return dims;
+  }
+
+  if (is_out(index)) out_ = object;
+  if (const Producer producer = Producer::of(object))
+    return convert_tensor(object, producer, index);
+  SAMEBITS_CHECK_AS(kRuntime, torch_ == nullptr || !torch_->is_tensor(object), op_.name(),
+                    ": samebits needs torch 2.11 or newer");
+  static PyObject* const kDlpack = intern("__dlpack__");
+  if (PyObject_HasAttr(object, kDlpack) != 0) return convert_array(object, index);
+  return convert_number(object, index);
+}
+
+Value Arguments::convert_number(PyObject* object, size_t index) const {
+  if (PyIndex_Check(object) != 0) {
+    int overflow = 0;
+    const int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
+    if (PyErr_Occurred() != nullptr) throw PythonError();
+    SAMEBITS_CHECK(overflow == 0, op_.name(), ": ", name(index), " does not fit 64 bits");
+    return value;
+  }
+  const PyNumberMethods* const number = Py_TYPE(object)->tp_as_number;
+  SAMEBITS_CHECK_AS(kType,
+                    number != nullptr && number->nb_float != nullptr && !PyComplex_Check(object),
+                    op_.name(), ": ", name(index), " cannot be of type ", Py_TYPE(object)->tp_name);
+  const double value = PyFloat_AsDouble(object);
+  if (PyErr_Occurred() != nullptr) throw PythonError();
+  return value;
+}
+
+void Arguments::refuse_export(size_t index) const {
+  PyObject* type = nullptr;
+  PyObject* value = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_NormalizeException(&type, &value, &traceback);
+  Py_XDECREF(type);
+  Py_XDECREF(traceback);
+  const std::string reason = text_of(Object(PyObject_Str(Object(value).get())).get());
+  internal::fail(
+      ErrorKind::kType, op_.name(), ": ", name(index),
+      " is not a dense tensor that samebits can use: ", reason.substr(0, reason.find('\n')));
+}
+
+Value Arguments::convert_tensor(PyObject* object, const Producer& producer, size_t index) {
+  const bool from_torch = torch_ != nullptr && torch_->is_tensor(object);
+  DLTensor exported{};
+  try {
+    exported = producer.view(object);
+  } catch (const PythonError&) {
+    if (!(routed_ && from_torch)) refuse_export(index);
+    PyErr_Clear();
+    route_ = Route::kLibrary;  // A meta tensor, perhaps.
+    return {};
+  }
+  const TensorView view = from_dlpack(exported, op_.name(), name(index));
+  if (from_torch) {
+    // A tensor of zeros can have no memory, and autocast widens half precision on the way in.
+    if (routed_ && ((view.data == nullptr && view.numel() > 0) ||
+                    (is_half(view.dtype) && torch_->autocasts()))) {
+      route_ = Route::kLibrary;
+    }
+    if (route_ != Route::kDirect) return {};
+    if (torch_->is_lazy(object, info(view.dtype).kind == DTypeKind::kComplex)) {
+      SAMEBITS_CHECK(!is_out(index), op_.name(), ": out cannot be a negated or conjugated view");
+      return convert_tensor(held_.emplace_back(torch_->resolve(object)).get(), producer, index);
+    }
+  }
+  if (!producer_ || (view.device.is_cuda() && !device_.is_cuda())) {
+    producer_ = producer;
+    device_ = view.device;
+  }
+  return Tensor(view, nullptr);
+}
+
+Value Arguments::convert_array(PyObject* object, size_t index) {
+  const bool is_numpy = std::string_view(Py_TYPE(object)->tp_name) == "numpy.ndarray";
+  SAMEBITS_CHECK_AS(kType, is_numpy || PyObject_HasAttrString(object, "mask") == 0, op_.name(),
+                    ": ", name(index), " is a masked array; fill it first");
+  try {
+    try {
+      held_.push_back(export_capsule(object));
+    } catch (const PythonError&) {
+      if (is_out(index) || PyObject_HasAttrString(object, "__array_interface__") == 0) throw;
+      // DLPack cannot describe another byte order, or strides that are not whole elements.
+      PyErr_Clear();
+      const Object array = Object::borrow(object);
+      const Object dtype(
+          PyObject_CallMethod(array.attribute("dtype").get(), "newbyteorder", "s", "="));
+      held_.push_back(export_capsule(
+          Object(PyObject_CallMethod(object, "astype", "Os", dtype.get(), "C")).get()));
+    }
+  } catch (const PythonError&) {
+    refuse_export(index);
+  }
+  const DLManagedTensorVersioned& managed = contents(held_.back());
+  SAMEBITS_CHECK(!is_out(index) || (managed.flags & (DLPACK_FLAG_BITMASK_READ_ONLY |
+                                                     DLPACK_FLAG_BITMASK_IS_COPIED)) == 0,
+                 op_.name(), ": out is read-only");
+  const TensorView view = from_dlpack(managed.dl_tensor, op_.name(), name(index));
+  SAMEBITS_CHECK_AS(kType, !view.device.is_cuda(), op_.name(), ": ", name(index), " is a ",
+                    Py_TYPE(object)->tp_name, " on a GPU; pass torch.from_dlpack of it");
+  return Tensor(view, nullptr);
+}
+
+void Arguments::lend_to(Context& context) {
+  context.set_allocator(device_.is_cuda() ? &producer_ : nullptr);
+  context.set_stream(device_.is_cuda() ? producer_.stream(device_) : nullptr);
+}
+
+Object Arguments::wrap(const Value& result) const {
+  return std::visit(
+      Overloaded{[](std::monostate) { return Object::borrow(Py_None); },
+                 [](bool value) { return Object(PyBool_FromLong(value ? 1 : 0)); },
+                 [](int64_t value) { return Object(PyLong_FromLongLong(value)); },
+                 [](double value) { return Object(PyFloat_FromDouble(value)); },
+                 [](const std::string& text) {
+                   return Object(PyUnicode_FromStringAndSize(text.data(), std::ssize(text)));
+                 },
+                 [&](const Dims& dims) {
+                   return wrap(Values(dims.begin(), dims.end()), /*unpack=*/false);
+                 },
+                 [&](const Tensor& tensor) {
+                   if (out_ == nullptr)
+                     return producer_ ? producer_.wrap(tensor) : wrap_for_numpy(tensor);
+                   if (torch_ != nullptr && torch_->is_tensor(out_)) torch_->bump_version(out_);
+                   return Object::borrow(out_);
+                 }},
+      result);
+}
+
+Object Arguments::wrap(const Values& results, bool unpack) const {
+  if (unpack && results.size() == 1) return wrap(results[0]);
+  Object tuple(PyTuple_New(std::ssize(results)));
+  for (size_t i = 0; i < results.size(); ++i) {
+    PyTuple_SET_ITEM(tuple.get(), i, wrap(results[i]).release());
+  }
+  return tuple;
+}
+
+}  // namespace samebits::python

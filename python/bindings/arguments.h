@@ -1,0 +1,51 @@
+// The Python arguments of one call, as Values, and its results, as Python objects.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "python/bindings/dlpack.h"
+#include "python/bindings/torch.h"
+#include "samebits/ops/operator.h"
+
+namespace samebits::python {
+
+class Arguments {
+ public:
+  // If `routed`, finds out whether torch must see the call. Otherwise torch has seen it already.
+  Arguments(const Operator& op, std::span<PyObject* const> objects, bool routed);
+
+  // The values are complete only if this is kDirect.
+  Route route() const { return route_; }
+  const Values& values() const { return values_; }
+
+  // Has the context use the stream and the memory of the library that the tensors came from.
+  void lend_to(Context& context);
+
+  // One result by itself, or a tuple. Tensors are of the arguments' kind.
+  Object wrap(const Values& results, bool unpack = true) const;
+
+ private:
+  Value convert(PyObject* object, size_t index);
+  Value convert_number(PyObject* object, size_t index) const;
+  Value convert_tensor(PyObject* object, const Producer& producer, size_t index);
+  Value convert_array(PyObject* object, size_t index);
+  Object wrap(const Value& result) const;
+
+  const std::string& name(size_t index) const { return op_.parameters()[index]; }
+  bool is_out(size_t index) const { return name(index) == "out"; }
+  [[noreturn]] void refuse_export(size_t index) const;
+
+  const Operator& op_;
+  const Torch* torch_;
+  bool routed_;
+  Route route_ = Route::kDirect;
+  Values values_;
+  std::vector<Object> held_;
+  Producer producer_;
+  Device device_;
+  PyObject* out_ = nullptr;
+  bool has_torch_tensor_ = false;
+};
+
+}  // namespace samebits::python

@@ -1,0 +1,47 @@
+"""The command line.
+
+python -m samebits info      prints what was detected
+python -m samebits selftest  checks every binding, instruction set and device against the golden
+                             table, and exits with 1 on a mismatch
+"""
+
+from collections.abc import Callable
+
+from absl import app
+
+import samebits
+
+
+def _info() -> int:
+    for key, value in samebits.info().items():
+        text = ", ".join(value) or "none" if isinstance(value, list) else value
+        print(f"{key:<16}{text}")
+    return 0
+
+
+def _selftest() -> int:
+    from samebits._selftest import selftest
+
+    return 0 if selftest() else 1
+
+
+# Each command, with the names of its arguments.
+_COMMANDS: dict[str, tuple[Callable[..., int], tuple[str, ...]]] = {
+    "info": (_info, ()),
+    "selftest": (_selftest, ()),
+}
+
+
+def _main(argv: list[str]) -> int:
+    if len(argv) < 2 or argv[1] not in _COMMANDS:
+        raise app.UsageError(f"Give one of the commands {', '.join(_COMMANDS)}.", exitcode=2)
+    command, names = _COMMANDS[argv[1]]
+    if len(argv) - 2 != len(names):
+        raise app.UsageError(
+            f"{argv[1]} takes {' and '.join(names) or 'no arguments'}.", exitcode=2
+        )
+    return command(*argv[2:])
+
+
+if __name__ == "__main__":
+    app.run(_main)

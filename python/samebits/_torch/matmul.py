@@ -1,0 +1,71 @@
+"""The matrix products, for torch. Their gradients are products too, so any order of them works."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits._matmul import matmul
+from samebits._torch.operators import define
+
+
+def _product_of_shape(left: Tensor, right: Tensor, shape: Sequence[int]) -> Tensor:
+    """The product, summed over the batch dims that `shape` was broadcast along.
+
+    Those dims join the inner one, so each element is still a single dot product.
+    """
+    rank = max(left.dim(), right.dim())
+    left, right = (each[(None,) * (rank - each.dim())] for each in (left, right))
+    padded = [1] * (rank - len(shape)) + list(shape)
+    summed = [dim for dim in range(rank - 2) if padded[dim] == 1 and left.shape[dim] != 1]
+    if summed:
+        rest = [dim for dim in range(rank - 2) if dim not in summed]
+        left = left.permute(*rest, -2, *summed, -1).flatten(len(rest) + 1)
+        right = right.permute(*rest, *summed, -2, -1).flatten(len(rest), -2)
+    return matmul(left, right).reshape(shape)
+
+
+def _matmul_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) -> list[Any]:
+    input, other = saved
+    a, b = input, other
+    if other.dim() == 1:
+        b, grad = other.unsqueeze(-1), grad.unsqueeze(-1)
+    if input.dim() == 1:
+        a, grad = input.unsqueeze(-2), grad.unsqueeze(-2)
+    return [
+        _product_of_shape(grad, b.mT, a.shape).reshape(input.shape) if needs[0] else None,
+        _product_of_shape(a.mT, grad, b.shape).reshape(other.shape) if needs[1] else None,
+    ]
+
+
+def _linear_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) -> list[Any]:
+    input, weight = saved
+    matrix = weight if weight.dim() == 2 else weight.unsqueeze(0)
+    count = math.prod(input.shape[:-1])
+    rows = grad.reshape(count, matrix.shape[0])
+    grads: list[Any] = [None] * 3
+    if needs[0]:
+        grads[0] = matmul(rows, matrix).reshape(input.shape)
+    if needs[1]:
+        grads[1] = matmul(rows.mT, input.reshape(count, input.shape[-1])).reshape(weight.shape)
+    if needs[2]:
+        grads[2] = matmul(grad.new_ones(count), rows).reshape(weight.shape[:-1])
+    return grads
+
+
+define(
+    "matmul",
+    "(Tensor input, Tensor other) -> Tensor",
+    lambda input, other: input.new_empty(torch.matmul(input, other).shape),
+    lambda args, _: args,
+    _matmul_backward,
+)
+define(
+    "linear",
+    "(Tensor input, Tensor weight, Tensor? bias) -> Tensor",
+    lambda input, weight, _: input.new_empty(input.shape[:-1] + weight.shape[:-1]),
+    lambda args, _: args[:2],
+    _linear_backward,
+)

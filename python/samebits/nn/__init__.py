@@ -1,0 +1,10 @@
+"""Layers for PyTorch models, whose results are the same bits everywhere."""
+
+import samebits._torch  # noqa: F401
+from samebits.nn._lltm import LLTM, LLTMCell
+
+__all__ = ["LLTM", "LLTMCell"]
+
+# Pickles name a class by its module, and only this one is here to stay.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

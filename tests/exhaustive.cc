@@ -1,0 +1,102 @@
+// Runs each float32 function on all 2^32 inputs. Checks its error against the C library's float64
+// function, whose own error is 2^29 times smaller, and that every instruction set gives the same
+// bits.
+//
+//   tools/bazel run //tests:exhaustive [-- STEP]     STEP > 1 takes only every STEPth input
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdio>
+#include <cstring>
+#include <future>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "samebits/ops/elementwise.h"
+
+namespace samebits {
+namespace {
+
+struct Function {
+  const char* name;
+  Tensor (*ours)(Context&, const TensorView&, const OptionalView&);
+  double (*exact)(double);
+  double bound;
+};
+
+const Function kFunctions[] = {
+    {"exp", exp, [](double x) { return std::exp(x); }, 1.5},
+    {"expm1", expm1, [](double x) { return std::expm1(x); }, 1.5},
+    {"tanh", tanh, [](double x) { return std::tanh(x); }, 2.5},
+    {"sigmoid", sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 2.5},
+    {"elu",
+     [](Context& c, const TensorView& x, const OptionalView& out) { return elu(c, x, 1, out); },
+     [](double x) { return x > 0 ? x : std::expm1(x); }, 1.5},
+};
+
+double ulps(float ours, double exact) {
+  if (std::isnan(exact)) return std::bit_cast<uint32_t>(ours) == 0x7FC00000 ? 0 : INFINITY;
+  if (std::isnan(ours) || std::signbit(ours) != std::signbit(exact)) return INFINITY;
+  // An infinity stands for the power of two that follows the largest number.
+  exact = std::min(exact, 0x1p128);
+  const double binade = std::bit_cast<double>(std::bit_cast<uint64_t>(exact) & 0x7FF0000000000000);
+  return std::abs(std::min<double>(ours, 0x1p128) - exact) / (std::max(binade, 0x1p-126) * 0x1p-23);
+}
+
+struct Findings {
+  double worst = 0;
+  float worst_input = 0;
+  int64_t unequal_blocks = 0;
+};
+
+Findings sweep(const Function& function, int64_t step, int64_t share, int64_t shares) {
+  constexpr int64_t kBlock = 4096;
+  Context context;
+  Findings found;
+  std::vector<float> x(kBlock), first(kBlock), other(kBlock);
+  for (int64_t start = share * kBlock; start * step < int64_t{1} << 32; start += shares * kBlock) {
+    for (int64_t i = 0; i < kBlock; ++i) {
+      x[i] = std::bit_cast<float>(static_cast<uint32_t>((start + i) * step));
+    }
+    for (const Isa isa : supported_isas()) {
+      context.set_isa(isa);
+      std::vector<float>& y = isa == Isa::kScalar ? first : other;
+      function.ours(context, TensorView(x.data(), {kBlock}), TensorView(y.data(), {kBlock}));
+      found.unequal_blocks += std::memcmp(y.data(), first.data(), kBlock * sizeof(float)) != 0;
+    }
+    for (int64_t i = 0; i < kBlock; ++i) {
+      const double error = ulps(first[i], function.exact(x[i]));
+      if (error > found.worst) found = {error, x[i], found.unequal_blocks};
+    }
+  }
+  return found;
+}
+
+bool check(const Function& function, int64_t step) {
+  std::vector<std::future<Findings>> sweeps(std::max(1U, std::thread::hardware_concurrency()));
+  for (size_t i = 0; i < sweeps.size(); ++i) {
+    sweeps[i] = std::async(std::launch::async, sweep, function, step, i, sweeps.size());
+  }
+  Findings all;
+  for (auto& each : sweeps) {
+    Findings found = each.get();
+    found.unequal_blocks = all.unequal_blocks += found.unequal_blocks;
+    if (found.worst > all.worst) all = found;
+  }
+  std::printf("%-8s %.3f ULP at %-16a (bound %.1f), instruction sets %s\n", function.name,
+              all.worst, all.worst_input, function.bound,
+              all.unequal_blocks == 0 ? "agree" : "DIFFER");
+  std::fflush(stdout);
+  return all.worst <= function.bound && all.unequal_blocks == 0;
+}
+
+}  // namespace
+}  // namespace samebits
+
+int main(int argc, char** argv) {
+  const int64_t step = argc > 1 ? std::max(1LL, std::stoll(argv[1])) : 1;
+  bool passed = true;
+  for (const auto& function : samebits::kFunctions) passed &= samebits::check(function, step);
+  return passed ? 0 : 1;
+}
