@@ -7,6 +7,7 @@ import importlib as _importlib
 import sys as _sys
 import typing as _typing
 
+from samebits._convert import convert
 from samebits._elementwise import elu, exp, expm1, sigmoid, tanh
 from samebits._errors import Error
 from samebits._fingerprint import fingerprint
@@ -16,6 +17,7 @@ from samebits._runtime import info, set_num_threads
 
 __all__ = [
     "Error",
+    "convert",
     "elu",
     "exp",
     "expm1",

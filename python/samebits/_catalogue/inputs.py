@@ -54,7 +54,7 @@ class Inputs:
         return np.asarray(self.bits(*shape).view(unsigned) & keep).view(self.dtype)
 
     def specials(self) -> Array:
-        """Zeros, ones, infinities, quiet and signalling NaNs, and the ends of each range, signed."""
+        """Zero, one, infinity, both kinds of NaN and the ends of each range, with both signs."""
         width, fraction = 8 * self.dtype.itemsize, np.finfo(self.dtype).nmant
         unit, sign = 1 << fraction, 1 << width - 1
         infinity = sign - unit

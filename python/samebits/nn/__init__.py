@@ -2,8 +2,9 @@
 
 import samebits._torch  # noqa: F401
 from samebits.nn._lltm import LLTM, LLTMCell
+from samebits.nn._rnn import GRU, LSTM, GRUCell, LSTMCell
 
-__all__ = ["LLTM", "LLTMCell"]
+__all__ = ["GRU", "LLTM", "LSTM", "GRUCell", "LLTMCell", "LSTMCell"]
 
 # Pickles name a class by its module, and only this one is here to stay.
 for _name in __all__:

@@ -1,0 +1,202 @@
+"""The LSTM and the GRU, with the constructors and the parameters of torch's."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits._errors import BadTypeError, BadValueError, Error
+from samebits._native import call
+from samebits.nn._sequences import Lengths, Sequences, check_tensor, split_state, with_batch
+
+_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
+# The arguments between a cell's biases and `keep`: no projection, second direction or layout.
+_PLAIN_STEP = (None,) * 9 + (False,)
+
+
+# torch.compile refuses a subclass of torch.nn.LSTM or GRU, but takes one of their base.
+class _Stack(torch.nn.RNNBase):
+    def __init__(self, mode: str, *args: Any) -> None:
+        try:
+            super().__init__(mode, *args)
+        except (TypeError, ValueError) as error:
+            kind = BadTypeError if isinstance(error, TypeError) else BadValueError
+            raise kind(f"{mode}: {error}") from None
+
+    def flatten_parameters(self) -> None:
+        """Does nothing: the weights may lie anywhere."""
+
+    def _weights(self, layer: int) -> list[Tensor | None]:
+        """Both directions', as the operator takes them."""
+        present = (True, True, self.bias, self.bias, self.proj_size > 0)
+        return [
+            getattr(self, f"{name}_l{layer}{suffix}") if exists and wanted else None
+            for suffix, wanted in (("", True), ("_reverse", self.bidirectional))
+            for name, exists in zip(_WEIGHTS, present, strict=True)
+        ]
+
+    def _by_layer(self, name: str, state: Tensor | None) -> Any:
+        directions = 2 if self.bidirectional else 1
+        if state is None:
+            return [None] * self.num_layers
+        if state.shape[0] != self.num_layers * directions:
+            raise BadValueError(
+                f"{self.mode}: {name} must have {self.num_layers * directions} rows in dim 0, one"
+                f" for each layer and direction, got shape {tuple(state.shape)}"
+            )
+        return state.split(directions) if self.num_layers > 1 else [state]
+
+    def _between_layers(self, output: Tensor) -> Tensor:
+        if self.training and self.dropout > 0:
+            raise Error(f"{self.mode}: dropout between layers is not implemented; set it to 0")
+        return output
+
+    def _run(self, input: Any, hx: Any, lengths: Lengths) -> tuple[Any, list[Tensor]]:
+        has_c = self.mode == "LSTM"
+        batch = Sequences(self.mode, input, lengths, self.batch_first)
+        h0, c0 = split_state(self.mode, hx, has_c, 3 if batch.batched else 2)
+        if not batch.batched:
+            h0, c0 = with_batch(h0, 1), with_batch(c0, 1)
+
+        output = batch.data
+        last: list[list[Tensor]] = [[], []]
+        states = zip(self._by_layer("h0", h0), self._by_layer("c0", c0), strict=True)
+        for layer, (h, c) in enumerate(states):
+            output = self._between_layers(output) if layer else output
+            arguments = (output, h, c, *self._weights(layer), *batch.layout, False)
+            output, h, c, _ = call("lstm" if has_c else "gru", *arguments)
+            last[0].append(h)
+            last[1].append(c)
+
+        state = [each[0] if len(each) == 1 else torch.cat(each) for each in last[: 1 + has_c]]
+        return batch.like_input(output), state if batch.batched else [s.squeeze(1) for s in state]
+
+
+class LSTM(_Stack):
+    """`torch.nn.LSTM`, with the same bits everywhere. State dicts load both ways.
+
+        i, f, g, o = the blocks of (x · W_ihᵀ + b_ih) + (h · W_hhᵀ + b_hh)
+        c' = sigmoid(f) · c + sigmoid(i) · tanh(g)
+        h' = sigmoid(o) · tanh(c'), times W_hrᵀ if there is a projection
+
+    A sequence's outputs, final state and input gradients are the same alone or in any batch, padded
+    or packed, and (in one direction) whole or in chunks or through `LSTMCell`.
+
+    Example:
+        >>> layer = samebits.nn.LSTM(10, 20, num_layers=2)
+        >>> x = torch.randn(5, 3, 10)
+        >>> output, (h, c) = layer(x)
+        >>> torch.equal(output[:, 1], layer(x[:, 1])[0])
+        True
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        options = num_layers, bias, batch_first, dropout, bidirectional, proj_size, device, dtype
+        super().__init__("LSTM", input_size, hidden_size, *options)
+
+    def forward(
+        self, input: Any, hx: tuple[Tensor, Tensor] | None = None, *, lengths: Lengths = None
+    ) -> tuple[Any, tuple[Tensor, Tensor]]:
+        """Returns `(output, (h_n, c_n))`, with the shapes of `torch.nn.LSTM`.
+
+        Args:
+            input: (T, B, F), or (B, T, F) if `batch_first`; a PackedSequence; or a lone (T, F).
+            hx: `(h_0, c_0)`. Zeros by default.
+            lengths: For a padded batch, each sequence's length, from 0 to T and in any order.
+                Padding is never read, and its outputs are zero.
+        """
+        output, (h, c) = self._run(input, hx, lengths)
+        return output, (h, c)
+
+
+class GRU(_Stack):
+    """`torch.nn.GRU`, with the same bits everywhere. State dicts load both ways.
+
+        zx = x · W_ihᵀ + b_ih and zh = h · W_hhᵀ + b_hh, in blocks 0, 1 and 2
+        r = sigmoid(zx0 + zh0)    u = sigmoid(zx1 + zh1)    n = tanh(zx2 + r · zh2)
+        h' = n + u · (h − n)
+
+    A sequence's outputs, final state and input gradients are the same alone or in any batch, padded
+    or packed, and (in one direction) whole or in chunks or through `GRUCell`.
+
+    Example:
+        >>> layer = samebits.nn.GRU(10, 20)
+        >>> x = torch.randn(6, 3, 10)
+        >>> _, h = layer(x[:2])
+        >>> torch.equal(layer(x[2:], h)[0], layer(x)[0][2:])
+        True
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        options = num_layers, bias, batch_first, dropout, bidirectional, 0, device, dtype
+        super().__init__("GRU", input_size, hidden_size, *options)
+
+    def forward(
+        self, input: Any, hx: Tensor | None = None, *, lengths: Lengths = None
+    ) -> tuple[Any, Tensor]:
+        """Returns `(output, h_n)`, with the shapes of `torch.nn.GRU`. `LSTM` has the arguments."""
+        output, (h,) = self._run(input, hx, lengths)
+        return output, h
+
+
+def _step(cell: Any, name: str, operator: str, input: Tensor, hx: Any) -> tuple[Tensor, Tensor]:
+    check_tensor(name, "input", input, (1, 2))
+    h, c = split_state(name, hx, operator == "lstm", input.dim())
+    lone = input.dim() == 1
+    if lone:
+        input, h, c = input.unsqueeze(0), with_batch(h, 0), with_batch(c, 0)
+    weights = cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh
+    _, h, c, _ = call(operator, input, h, c, *weights, *_PLAIN_STEP, False)
+    return (h[0], c[0] if operator == "lstm" else c) if lone else (h, c)
+
+
+class LSTMCell(torch.nn.LSTMCell):
+    """`torch.nn.LSTMCell`, with the bits of one step of `LSTM`.
+
+    Example:
+        >>> h, c = samebits.nn.LSTMCell(10, 20)(torch.randn(3, 10))
+        >>> h.shape
+        torch.Size([3, 20])
+    """
+
+    def forward(
+        self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Takes (B, F) or (F,) and a state `(h, c)`, zeros by default, to the next state."""
+        return _step(self, "LSTMCell", "lstm", input, hx)
+
+
+class GRUCell(torch.nn.GRUCell):
+    """`torch.nn.GRUCell`, with the bits of one step of `GRU`.
+
+    Example:
+        >>> samebits.nn.GRUCell(10, 20)(torch.randn(3, 10)).shape
+        torch.Size([3, 20])
+    """
+
+    def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        """Takes (B, F) or (F,) and a state, zeros by default, to the next state."""
+        return _step(self, "GRUCell", "gru", input, hx)[0]
