@@ -45,7 +45,7 @@ def _projected(x, weights, h, c):
 
 
 def _layer(cell, layer, x, h0, c0, weights):
-    """The results of one of the catalogue's layers, with a mask for the sequences that have ended."""
+    """The results of one of the catalogue's layers, masking the sequences that have ended."""
     steps, directions = 1 if layer.steps is None else layer.steps, layer.directions
     lengths = torch.tensor(layer.lengths or [steps] * layer.batch, dtype=torch.int64)
     order = torch.argsort(lengths, descending=True, stable=True)
