@@ -21,9 +21,9 @@ inline constexpr int kGroup = kLeaf * kLeavesPerGroup;
 // registers instead.
 template <class T, class Leaf>
 SAMEBITS_INLINE T add_leaves(int count, const Leaf& leaf) {
-  T total = 0;
+  T total(0);
   for (int first = 0; first < count; first += kLeavesPerGroup) {
-    T group = 0;
+    T group(0);
     for (int i = first; i < count && i < first + kLeavesPerGroup; ++i) group = group + leaf(i);
     total = total + group;
   }

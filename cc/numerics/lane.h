@@ -67,6 +67,28 @@ SAMEBITS_INLINE T copysign(T magnitude, T sign) {
   return std::copysign(magnitude, sign);
 }
 
+template <std::floating_point T>
+SAMEBITS_INLINE T sqrt(T x) {
+  return std::sqrt(x);
+}
+
+// Integer work on the bits of two numbers.
+template <std::floating_point T>
+SAMEBITS_INLINE T add_bits(T a, T b) {
+  return std::bit_cast<T>(std::bit_cast<Bits<T>>(a) + std::bit_cast<Bits<T>>(b));
+}
+
+template <std::floating_point T>
+SAMEBITS_INLINE T and_bits(T a, T b) {
+  return std::bit_cast<T>(std::bit_cast<Bits<T>>(a) & std::bit_cast<Bits<T>>(b));
+}
+
+// The number whose low bits are x's sign and exponent field.
+template <std::floating_point T>
+SAMEBITS_INLINE T shift_out_of_exponent(T x) {
+  return std::bit_cast<T>(std::bit_cast<Bits<T>>(x) >> kFractionBits<T>);
+}
+
 // The number whose exponent field is the low bits of x's fraction.
 template <std::floating_point T>
 SAMEBITS_INLINE T shift_into_exponent(T x) {

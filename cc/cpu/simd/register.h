@@ -33,6 +33,12 @@ struct Register {
   SAMEBITS_INLINE static Raw select(Mask mask, Raw yes, Raw no) { return mask ? yes : no; }
   SAMEBITS_INLINE static Raw abs(Raw x) { return numerics::abs(x); }
   SAMEBITS_INLINE static Raw copysign(Raw x, Raw sign) { return numerics::copysign(x, sign); }
+  SAMEBITS_INLINE static Raw sqrt(Raw x) { return numerics::sqrt(x); }
+  SAMEBITS_INLINE static Raw add_bits(Raw a, Raw b) { return numerics::add_bits(a, b); }
+  SAMEBITS_INLINE static Raw and_bits(Raw a, Raw b) { return numerics::and_bits(a, b); }
+  SAMEBITS_INLINE static Raw shift_out_of_exponent(Raw x) {
+    return numerics::shift_out_of_exponent(x);
+  }
   SAMEBITS_INLINE static Raw shift_into_exponent(Raw x) { return numerics::shift_into_exponent(x); }
 };
 
@@ -72,9 +78,17 @@ struct Register {
   }
   SAMEBITS_INLINE static Raw abs(Raw x) { return hn::Abs(x); }
   SAMEBITS_INLINE static Raw copysign(Raw x, Raw sign) { return hn::CopySign(x, sign); }
+  SAMEBITS_INLINE static Raw sqrt(Raw x) { return hn::Sqrt(x); }
+  SAMEBITS_INLINE static auto bits(Raw x) { return hn::BitCast(hn::RebindToUnsigned<Tag>(), x); }
+  SAMEBITS_INLINE static Raw add_bits(Raw a, Raw b) {
+    return hn::BitCast(Tag(), hn::Add(bits(a), bits(b)));
+  }
+  SAMEBITS_INLINE static Raw and_bits(Raw a, Raw b) { return hn::And(a, b); }
+  SAMEBITS_INLINE static Raw shift_out_of_exponent(Raw x) {
+    return hn::BitCast(Tag(), hn::ShiftRight<numerics::kFractionBits<T>>(bits(x)));
+  }
   SAMEBITS_INLINE static Raw shift_into_exponent(Raw x) {
-    const auto bits = hn::BitCast(hn::RebindToUnsigned<Tag>(), x);
-    return hn::BitCast(Tag(), hn::ShiftLeft<numerics::kFractionBits<T>>(bits));
+    return hn::BitCast(Tag(), hn::ShiftLeft<numerics::kFractionBits<T>>(bits(x)));
   }
 };
 

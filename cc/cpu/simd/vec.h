@@ -69,6 +69,16 @@ struct Vec {
   SAMEBITS_INLINE friend Vec copysign(Vec x, Vec sign) {
     SAMEBITS_EACH_REGISTER(Vec, R::copysign(x.raw[i], sign.raw[i]));
   }
+  SAMEBITS_INLINE friend Vec sqrt(Vec x) { SAMEBITS_EACH_REGISTER(Vec, R::sqrt(x.raw[i])); }
+  SAMEBITS_INLINE friend Vec add_bits(Vec a, Vec b) {
+    SAMEBITS_EACH_REGISTER(Vec, R::add_bits(a.raw[i], b.raw[i]));
+  }
+  SAMEBITS_INLINE friend Vec and_bits(Vec a, Vec b) {
+    SAMEBITS_EACH_REGISTER(Vec, R::and_bits(a.raw[i], b.raw[i]));
+  }
+  SAMEBITS_INLINE friend Vec shift_out_of_exponent(Vec x) {
+    SAMEBITS_EACH_REGISTER(Vec, R::shift_out_of_exponent(x.raw[i]));
+  }
   SAMEBITS_INLINE friend Vec shift_into_exponent(Vec x) {
     SAMEBITS_EACH_REGISTER(Vec, R::shift_into_exponent(x.raw[i]));
   }
