@@ -11,7 +11,7 @@ import sys
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from samebits import _catalogue
+from samebits import _catalogue, _dtypes
 from samebits._selftest import mismatches
 
 
@@ -34,13 +34,15 @@ def _encode(value):
         case np.ndarray():
             low, high = byte_bounds(value) if value.size else (value.ctypes.data,) * 2
             strides = [stride // value.itemsize for stride in value.strides]
-            form = _text(value.dtype.name) + _dims(value.shape) + _dims(strides)
+            form = _text(_dtypes.name_of(value.dtype)) + _dims(value.shape) + _dims(strides)
             place = _integers(low % 16, value.ctypes.data - low, high - low)
             return _integers(1) + form + place + ctypes.string_at(low, high - low)
         case bool():
             return _integers(2, value)
-        case int():
+        case int() if -(2**63) <= value < 2**63:
             return _integers(3, value)
+        case int():
+            return _integers(7) + value.to_bytes(16, "little", signed=True)
         case float():
             return _integers(4) + struct.pack("<d", value)
         case tuple() | list():
@@ -75,7 +77,7 @@ class Replay:
 
     def _array(self):
         dtype, shape = self._bytes().decode(), self._dims()
-        return np.frombuffer(self._bytes(), dtype).reshape(shape)
+        return np.frombuffer(self._bytes(), _dtypes.for_numpy(dtype)).reshape(shape)
 
     def _value(self):
         return [
@@ -86,6 +88,7 @@ class Replay:
             lambda: struct.unpack("<d", self._process.stdout.read(8))[0],
             self._dims,
             lambda: self._bytes().decode(),
+            lambda: int.from_bytes(self._process.stdout.read(16), "little", signed=True),
         ][self._integer()]()
 
 

@@ -68,13 +68,19 @@ Value read_value() {
       return std::bit_cast<double>(read_integer());
     case 5:
       return read_dims();
-    default:
+    case 6:
       return read_text();
+    default: {
+      LargeInteger large{};
+      read_bytes(&large.value, sizeof(large.value));
+      return large;
+    }
   }
 }
 
 void write(int64_t value) { std::fwrite(&value, sizeof(value), 1, stdout); }
 void write(std::monostate) {}
+void write(LargeInteger large) { std::fwrite(&large.value, sizeof(large.value), 1, stdout); }
 void write(bool value) { write(int64_t{value}); }
 void write(double value) { write(std::bit_cast<int64_t>(value)); }
 

@@ -28,8 +28,11 @@ class Call {
   Device device() const { return device_; }
   DType dtype() const { return dtype_; }
 
-  // For an operator with no tensor argument.
-  void set_device(Device device) { device_ = device; }
+  // For an operator with no tensor argument. `out` must then be on this device.
+  void set_device(Device device) {
+    device_ = device;
+    device_source_ = "the result";
+  }
 
   // Each checks an argument, and returns it with elements that are aligned.
   TensorView operand(const char* argument, const TensorView& view);

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <sstream>
+
+#include "samebits/kernels/float_mode.h"
 
 namespace samebits {
 
@@ -21,10 +24,21 @@ void Operator::check_count(size_t arguments) const {
 template <class T>
 const T& Operator::expect(const Value& value, size_t index, const char* expected) const {
   constexpr std::array<const char*, std::variant_size_v<Value>> kKinds = {
-      "None", "a tensor", "a bool", "an integer", "a float", "a list of integers", "a string"};
+      "None",    "a tensor",           "a bool",   "an integer",
+      "a float", "a list of integers", "a string", "an integer"};
   SAMEBITS_CHECK_AS(kType, std::holds_alternative<T>(value), name_, ": ", parameters_[index],
                     " must be ", expected, ", got ", kKinds[value.index()]);
   return std::get<T>(value);
+}
+
+template <class T>
+T Operator::integer(const Value& value, size_t index) const {
+  using Limits = std::numeric_limits<T>;
+  const auto* const large = std::get_if<LargeInteger>(&value);
+  const Int128 exact = large ? large->value : expect<int64_t>(value, index, "an integer");
+  SAMEBITS_CHECK(Limits::min() <= exact && exact <= Limits::max(), name_, ": ", parameters_[index],
+                 " must lie in [", Limits::min(), ", ", Limits::max(), "], got ", Scalar(exact));
+  return static_cast<T>(exact);
 }
 
 TensorView Operator::convert(const Value& value, size_t index,
@@ -37,16 +51,29 @@ bool Operator::convert(const Value& value, size_t index, std::type_identity<bool
 }
 
 int64_t Operator::convert(const Value& value, size_t index, std::type_identity<int64_t>) const {
-  return expect<int64_t>(value, index, "an integer");
+  return integer<int64_t>(value, index);
 }
 
-double Operator::convert(const Value& value, size_t index, std::type_identity<double>) const {
-  if (const auto* integer = std::get_if<int64_t>(&value)) return static_cast<double>(*integer);
+uint64_t Operator::convert(const Value& value, size_t index, std::type_identity<uint64_t>) const {
+  return integer<uint64_t>(value, index);
+}
+
+Scalar Operator::convert(const Value& value, size_t index, std::type_identity<Scalar>) const {
+  if (const auto* small = std::get_if<int64_t>(&value)) return *small;
+  if (const auto* large = std::get_if<LargeInteger>(&value)) return large->value;
   return expect<double>(value, index, "a number");
 }
 
+double Operator::convert(const Value& value, size_t index, std::type_identity<double>) const {
+  if (const auto* real = std::get_if<double>(&value)) return *real;
+  const FloatMode mode;  // An integer may have to be rounded.
+  return convert(value, index, std::type_identity<Scalar>()).real();
+}
+
 Dims Operator::convert(const Value& value, size_t index, std::type_identity<Dims>) const {
-  if (const auto* integer = std::get_if<int64_t>(&value)) return {*integer};
+  if (std::holds_alternative<int64_t>(value) || std::holds_alternative<LargeInteger>(value)) {
+    return {integer<int64_t>(value, index)};
+  }
   return expect<Dims>(value, index, "an integer or a list of integers");
 }
 

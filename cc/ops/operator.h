@@ -13,12 +13,20 @@
 
 #include "samebits/core/context.h"
 #include "samebits/core/export.h"
+#include "samebits/core/scalar.h"
 #include "samebits/core/tensor.h"
 
 namespace samebits {
 
-// An argument or a result. The first alternative is None. Dtypes are passed by name.
-using Value = std::variant<std::monostate, Tensor, bool, int64_t, double, Dims, std::string>;
+// An argument that is too large for an int64_t, up to 2^64 in magnitude.
+struct LargeInteger {
+  Int128 value;
+};
+
+// An argument or a result. The first alternative is None. Dtypes are passed by name, or as an empty
+// tensor called `like`, which also gives a device.
+using Value =
+    std::variant<std::monostate, Tensor, bool, int64_t, double, Dims, std::string, LargeInteger>;
 using Values = std::vector<Value>;
 
 class SAMEBITS_API Operator {
@@ -60,6 +68,8 @@ class SAMEBITS_API Operator {
   TensorView convert(const Value& value, size_t index, std::type_identity<TensorView>) const;
   bool convert(const Value& value, size_t index, std::type_identity<bool>) const;
   int64_t convert(const Value& value, size_t index, std::type_identity<int64_t>) const;
+  uint64_t convert(const Value& value, size_t index, std::type_identity<uint64_t>) const;
+  Scalar convert(const Value& value, size_t index, std::type_identity<Scalar>) const;
   double convert(const Value& value, size_t index, std::type_identity<double>) const;
   Dims convert(const Value& value, size_t index, std::type_identity<Dims>) const;
   std::string_view convert(const Value& value, size_t index,
@@ -73,6 +83,9 @@ class SAMEBITS_API Operator {
 
   template <class T>
   const T& expect(const Value& value, size_t index, const char* expected) const;
+
+  template <class T>
+  T integer(const Value& value, size_t index) const;
 
   static Values results(Values values) { return values; }
   static Values results(Value value) {

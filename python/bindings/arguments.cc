@@ -16,6 +16,11 @@ std::string text_of(PyObject* string) {
 
 bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
 
+bool is_bfloat16(const Object& numpy_dtype) {
+  const Object name_of = import("samebits._dtypes").attribute("name_of");
+  return text_of(Object(PyObject_CallOneArg(name_of.get(), numpy_dtype.get())).get()) == "bfloat16";
+}
+
 template <class... Functions>
 struct Overloaded : Functions... {
   using Functions::operator()...;
@@ -56,7 +61,10 @@ Value Arguments::convert(PyObject* object, size_t index) {
                         name(index), " cannot be this ", Py_TYPE(object)->tp_name,
                         "; data must be a tensor or an array, and dims at most ", kMaxRank,
                         " integers");
-      dims.push_back(std::get<int64_t>(convert_number(item, index)));
+      const Value number = convert_number(item, index);
+      SAMEBITS_CHECK(std::holds_alternative<int64_t>(number), op_.name(), ": ", name(index),
+                     " holds an integer that does not fit int64");
+      dims.push_back(std::get<int64_t>(number));
     }
     return dims;
   }
@@ -76,8 +84,14 @@ Value Arguments::convert_number(PyObject* object, size_t index) const {
     int overflow = 0;
     const int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
     if (PyErr_Occurred() != nullptr) throw PythonError();
-    SAMEBITS_CHECK(overflow == 0, op_.name(), ": ", name(index), " does not fit 64 bits");
-    return value;
+    if (overflow == 0) return value;
+    const Object whole(PyNumber_Index(object));
+    const Object high(PyNumber_Rshift(whole.get(), Object(PyLong_FromLong(64)).get()));
+    const int64_t top = PyLong_AsLongLongAndOverflow(high.get(), &overflow);
+    const Int128 large = Int128{top} << 64 | PyLong_AsUnsignedLongLongMask(whole.get());
+    SAMEBITS_CHECK(overflow == 0 && top >= -1 && large <= Int128{1} << 64, op_.name(), ": ",
+                   name(index), " does not fit 64 bits");
+    return LargeInteger{large};
   }
   const PyNumberMethods* const number = Py_TYPE(object)->tp_as_number;
   SAMEBITS_CHECK_AS(kType,
@@ -137,18 +151,28 @@ Value Arguments::convert_array(PyObject* object, size_t index) {
   const bool is_numpy = std::string_view(Py_TYPE(object)->tp_name) == "numpy.ndarray";
   SAMEBITS_CHECK_AS(kType, is_numpy || PyObject_HasAttrString(object, "mask") == 0, op_.name(),
                     ": ", name(index), " is a masked array; fill it first");
+  const bool has_array_interface =
+      is_numpy || PyObject_HasAttrString(object, "__array_interface__") != 0;
   try {
     try {
       held_.push_back(export_capsule(object));
     } catch (const PythonError&) {
-      if (is_out(index) || PyObject_HasAttrString(object, "__array_interface__") == 0) throw;
-      // DLPack cannot describe another byte order, or strides that are not whole elements.
+      if (!has_array_interface) throw;
       PyErr_Clear();
-      const Object array = Object::borrow(object);
-      const Object dtype(
-          PyObject_CallMethod(array.attribute("dtype").get(), "newbyteorder", "s", "="));
-      held_.push_back(export_capsule(
-          Object(PyObject_CallMethod(object, "astype", "Os", dtype.get(), "C")).get()));
+      Object dtype = Object::borrow(object).attribute("dtype");
+      if (is_bfloat16(dtype)) {  // NumPy exports only its own dtypes.
+        bfloat16_ = std::move(dtype);
+        const Object bits(PyObject_CallMethod(object, "view", "s", "uint16"));
+        Value value = convert_array(bits.get(), index);
+        std::get<Tensor>(value).dtype = DType::kBFloat16;
+        return value;
+      }
+      // DLPack cannot describe another byte order, or strides that are not whole elements.
+      const Object native(PyObject_CallMethod(dtype.get(), "newbyteorder", "s", "="));
+      const Object array =
+          is_out(index) ? Object::borrow(object)
+                        : Object(PyObject_CallMethod(object, "astype", "Os", native.get(), "C"));
+      held_.push_back(export_capsule(array.get()));
     }
   } catch (const PythonError&) {
     refuse_export(index);
@@ -168,11 +192,20 @@ void Arguments::lend_to(Context& context) {
   context.set_stream(device_.is_cuda() ? producer_.stream(device_) : nullptr);
 }
 
+Object Arguments::wrap_array(Tensor tensor) const {
+  if (tensor.dtype != DType::kBFloat16) return wrap_for_numpy(tensor);
+  tensor.dtype = DType::kUInt16;
+  return Object(PyObject_CallMethod(wrap_for_numpy(tensor).get(), "view", "O", bfloat16_.get()));
+}
+
 Object Arguments::wrap(const Value& result) const {
   return std::visit(
       Overloaded{[](std::monostate) { return Object::borrow(Py_None); },
                  [](bool value) { return Object(PyBool_FromLong(value ? 1 : 0)); },
                  [](int64_t value) { return Object(PyLong_FromLongLong(value)); },
+                 [](LargeInteger large) {
+                   return Object(PyLong_FromUnsignedLongLong(static_cast<uint64_t>(large.value)));
+                 },
                  [](double value) { return Object(PyFloat_FromDouble(value)); },
                  [](const std::string& text) {
                    return Object(PyUnicode_FromStringAndSize(text.data(), std::ssize(text)));
@@ -182,7 +215,7 @@ Object Arguments::wrap(const Value& result) const {
                  },
                  [&](const Tensor& tensor) {
                    if (out_ == nullptr)
-                     return producer_ ? producer_.wrap(tensor) : wrap_for_numpy(tensor);
+                     return producer_ ? producer_.wrap(tensor) : wrap_array(tensor);
                    if (torch_ != nullptr && torch_->is_tensor(out_)) torch_->bump_version(out_);
                    return Object::borrow(out_);
                  }},

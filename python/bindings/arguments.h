@@ -31,6 +31,7 @@ class Arguments {
   Value convert_tensor(PyObject* object, const Producer& producer, size_t index);
   Value convert_array(PyObject* object, size_t index);
   Object wrap(const Value& result) const;
+  Object wrap_array(Tensor tensor) const;
 
   const std::string& name(size_t index) const { return op_.parameters()[index]; }
   bool is_out(size_t index) const { return name(index) == "out"; }
@@ -45,6 +46,7 @@ class Arguments {
   Producer producer_;
   Device device_;
   PyObject* out_ = nullptr;
+  Object bfloat16_;  // The NumPy dtype that an argument had for it.
   bool has_torch_tensor_ = false;
 };
 

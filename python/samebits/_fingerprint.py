@@ -9,13 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from samebits import _dtypes
 from samebits._errors import BadTypeError
 
 _TAG = b"samebits fingerprint 1"
-_DTYPES = frozenset(
-    ["bool", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"]
-    + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-)
 
 
 def fingerprint(x: Any) -> str:
@@ -44,11 +41,11 @@ def _fields(x: Any) -> Iterator[Any]:
     if torch is not None and isinstance(x, torch.Tensor):
         if x.layout != torch.strided or x.is_meta or x.is_nested:
             raise BadTypeError("fingerprint: a tensor must be dense and hold data")
-        yield from _header(str(x.dtype).removeprefix("torch."), x.shape)
+        yield from _header(_dtypes.name_of(x.dtype), x.shape)
         dense = x.detach().resolve_conj().resolve_neg().cpu().contiguous()
         yield dense.as_strided((dense.numel(),), (1,)).view(torch.uint8).numpy()
     elif isinstance(x, np.ndarray | np.generic) and not isinstance(x, str | np.ma.MaskedArray):
-        yield from _header(x.dtype.name, x.shape)
+        yield from _header(_dtypes.name_of(x.dtype), x.shape)
         yield np.ascontiguousarray(x, x.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
     elif isinstance(x, Mapping):
         if not all(isinstance(key, str | int) for key in x):
@@ -74,6 +71,6 @@ def _fields(x: Any) -> Iterator[Any]:
 
 
 def _header(dtype: str, shape: tuple[int, ...]) -> Iterator[bytes]:
-    if dtype not in _DTYPES:
+    if dtype not in _dtypes.NAMES:
         raise BadTypeError(f"fingerprint: samebits has no dtype {dtype}")
     yield from (b"array", dtype.encode(), struct.pack(f"<{len(shape)}q", *shape))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _catalogue, _native
+from samebits import _catalogue, _dtypes, _native
 from samebits._runtime import info
 
 
@@ -16,6 +16,8 @@ def to_torch(array: np.ndarray[Any, Any], device: str) -> Any:
     """A copy on a device, with the same strides and alignment where torch can have them."""
     import torch
 
+    if array.dtype == _dtypes.BFLOAT16:
+        return to_torch(array.view(np.uint16), device).view(torch.bfloat16)
     if array.size == 0 or not array.flags.aligned or min(array.strides, default=1) <= 0:
         return torch.from_numpy(array.copy()).to(device)
     values = torch.from_numpy(array.copy())

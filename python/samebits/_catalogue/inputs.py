@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from samebits import _dtypes
+
 Array = np.ndarray[Any, Any]
 
 FLOATS = ("float32", "float64")
@@ -22,7 +24,15 @@ class Inputs:
     @property
     def dtype(self) -> np.dtype[Any]:
         """That of the arrays."""
-        return np.dtype(self._dtype)
+        return _dtypes.for_numpy(self._dtype)
+
+    @property
+    def _fraction_bits(self) -> int:
+        return 7 if self._dtype == "bfloat16" else int(np.finfo(self.dtype).nmant)
+
+    def like(self) -> Array:
+        """The empty array that gives a factory its dtype and its device."""
+        return np.empty(0, self.dtype)
 
     def words(self, *shape: int) -> Array:
         """Random uint64 values, from SplitMix64's mixing of a counter."""
@@ -43,19 +53,22 @@ class Inputs:
 
     def uniform(self, *shape: int, exponent: int = 0) -> Array:
         """Values in ±2^exponent that use every digit. Both steps from the integers are exact."""
-        digits = np.finfo(self.dtype).nmant + 1
+        digits = self._fraction_bits + 1
         integers = self.words(math.prod(shape)).view(np.int64) >> 63 - digits
+        if self._dtype == "bfloat16":
+            singles = np.ldexp(integers.astype(np.float32), exponent - digits)
+            return (singles.view(np.uint32) >> 16).astype(np.uint16).view(self.dtype).reshape(shape)
         return np.asarray(np.ldexp(integers.astype(self.dtype), exponent - digits)).reshape(shape)
 
     def subnormal(self, *shape: int) -> Array:
         """Values with a zero exponent field, of either sign."""
         unsigned = f"u{self.dtype.itemsize}"
-        keep = (1 << 8 * self.dtype.itemsize - 1) | (1 << np.finfo(self.dtype).nmant) - 1
+        keep = (1 << 8 * self.dtype.itemsize - 1) | (1 << self._fraction_bits) - 1
         return np.asarray(self.bits(*shape).view(unsigned) & keep).view(self.dtype)
 
     def specials(self) -> Array:
         """Zero, one, infinity, both kinds of NaN and the ends of each range, with both signs."""
-        width, fraction = 8 * self.dtype.itemsize, np.finfo(self.dtype).nmant
+        width, fraction = 8 * self.dtype.itemsize, self._fraction_bits
         unit, sign = 1 << fraction, 1 << width - 1
         infinity = sign - unit
         one = infinity // 2 & infinity

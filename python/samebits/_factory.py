@@ -1,0 +1,100 @@
+"""Runs the operators that make a tensor from no other.
+
+Such an operator ends its parameters with `like` and `out`. `like` is an empty tensor or array,
+from which the call learns all that other calls learn from their inputs: the dtype, the device, the
+library to return a result of, and that library's stream and allocator.
+"""
+
+import importlib
+import sys
+from typing import Any
+
+import numpy as np
+
+from samebits import _dtypes, _native
+from samebits._errors import BadTypeError, BadValueError, Error
+
+# A plain CPU tensor for each dtype, since making one costs as much as a small call does.
+_LIKES: dict[Any, Any] = {}
+
+
+def create(
+    name: str,
+    args: tuple[Any, ...],
+    out: Any,
+    dtype: Any,
+    layout: Any,
+    device: Any,
+    requires_grad: bool,
+    integral: bool = False,
+) -> Any:
+    """Calls an operator with `args` and a `like`, giving torch's meaning to the other arguments.
+
+    Without `dtype` or `out`, the result is int64 if `integral`, and else of torch's default dtype.
+    """
+    if out is not None:
+        dtype = getattr(out, "dtype", None) if dtype is None else dtype
+        device = getattr(out, "device", None) if device is None else device
+    torch = sys.modules.get("torch")
+    if torch is None or (dtype is not None and type(dtype) is not torch.dtype):
+        if isinstance(dtype, np.dtype) or (type(dtype) is type and issubclass(dtype, np.generic)):
+            if requires_grad or layout is not None or str(device) not in ("None", "cpu"):
+                raise BadValueError(
+                    f"{name}: a NumPy array has no gradient, layout or device; give a torch dtype"
+                )
+            return _call(name, args, np.empty(0, dtype), out)
+        torch = _import_torch(name)
+    if dtype is None:
+        dtype = torch.int64 if integral else torch.get_default_dtype()
+    if layout is not None and layout != torch.strided:
+        raise BadValueError(f"{name}: layout must be torch.strided, got {layout}")
+
+    # A default device is a torch function mode, or else a default tensor type.
+    on_cpu = (
+        device is None
+        and out is None
+        and not requires_grad
+        and not torch.compiler.is_dynamo_compiling()
+        and not torch._C._len_torch_function_stack()
+        and torch._C._get_default_device() == "cpu"
+    )
+    if on_cpu and type(dtype) is torch.dtype:
+        like = _LIKES.get(dtype)
+        if like is None:
+            like = _empty(torch, name, dtype, None)
+        result = _native.routed[name](*args, like)
+        if result is not NotImplemented:
+            _LIKES[dtype] = like
+            return result
+
+    like = _empty(torch, name, dtype, device)
+    if requires_grad and not like.is_floating_point():
+        raise BadTypeError(f"{name}: {_dtypes.name_of(like.dtype)} cannot require a gradient")
+    result = _call(name, args, like, out)
+    return result.requires_grad_() if requires_grad else result
+
+
+def _call(name: str, args: tuple[Any, ...], like: Any, out: Any) -> Any:
+    if out is None:
+        return _native.call(name, *args, like)
+    return _native.call_into(out, name, *args, like)
+
+
+def _import_torch(name: str) -> Any:
+    try:
+        return importlib.import_module("torch")
+    except ImportError as error:
+        raise Error(f"{name}: torch is not installed; give a NumPy dtype for an array") from error
+
+
+def _empty(torch: Any, name: str, dtype: Any, device: Any) -> Any:
+    if not isinstance(dtype, torch.dtype) and dtype not in (bool, int, float, complex):
+        raise BadTypeError(f"{name}: dtype must be one of torch's or NumPy's, got {dtype!r}")
+    try:
+        like = torch.empty(0, dtype=dtype, device=device)
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise BadValueError(f"{name}: cannot use device {device!r}: {reason}") from error
+    if like.device.type not in ("cpu", "cuda", "meta"):
+        raise BadValueError(f"{name}: device must be the CPU or a CUDA device, got {like.device}")
+    return like
