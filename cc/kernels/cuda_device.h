@@ -23,7 +23,7 @@ class DeviceGuard {
   ~DeviceGuard();  // NOLINT(performance-trivially-destructible)
 
  private:
-  int previous_ = -1;
+  [[maybe_unused]] int previous_ = -1;  // A build without CUDA has nothing to restore.
 };
 
 // Stream-ordered memory, or null if the device is full.
