@@ -1,6 +1,7 @@
-load("//tools/rules:cc.bzl", "samebits_cc_test", "samebits_library")
-load("//tools/rules:cuda.bzl", "cuda_library")
-load(":emulator.bzl", "emulated_cc_test")
+load("//tools/rules:cc.bzl", "samebits_cc_test", "samebits_library", "samebits_shared_library")
+load("//tools/rules:cuda.bzl", "cuda_library", "cuda_ptx")
+load("//tools/rules:python.bzl", "python_extension", "samebits_py_library")
+load(":emulator.bzl", "emulated_cc_test", "emulated_pytest_test")
 
 package(
     default_testonly = True,
@@ -54,6 +55,44 @@ samebits_library(
         "@cuda//:headers",
         "@dlpack",
     ],
+)
+
+# The second link of the core. It has the first one's soname, so once it is loaded, the shipped
+# extension modules bind to it.
+samebits_shared_library(
+    name = "core",
+    deps = [
+        ":emulator",
+        "//cc:core",
+    ],
+)
+
+cuda_ptx(
+    name = "shipped_ptx",
+    deps = ["//cc:core"],
+)
+
+python_extension(
+    name = "_producer",
+    srcs = ["producer.cc"],
+    copts = ["-O1"],
+    core = ":core",
+    deps = [
+        ":emulator",
+        "@nanobind",
+    ],
+)
+
+samebits_py_library(
+    name = "gpu",
+    srcs = ["gpu.py"],
+    data = [":_producer"],
+    deps = ["//python/samebits"],
+)
+
+emulated_pytest_test(
+    name = "parity_test",
+    srcs = ["parity_test.py"],
 )
 
 cuda_library(

@@ -13,6 +13,8 @@
 namespace samebits::emulator {
 namespace {
 
+constexpr size_t kWidestAccess = 16;
+
 void check(cudaError_t error) {
   if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
 }
@@ -48,6 +50,20 @@ DeviceArray::DeviceArray(std::vector<int64_t> shape, DLDataType dtype, int devic
   allocate(count * element_size());
 }
 
+DeviceArray::DeviceArray(const DLTensor& like, int device)
+    : shape_(like.shape, like.shape + like.ndim),
+      strides_(like.strides, like.strides + like.ndim),
+      dtype_(like.dtype),
+      device_(device) {}
+
+DeviceArray DeviceArray::adopt(DLManagedTensorVersioned* tensor) {
+  DeviceArray array(tensor->dl_tensor, tensor->dl_tensor.device.device_id);
+  array.memory_.reset(static_cast<std::byte*>(tensor->dl_tensor.data),
+                      [tensor](void*) { tensor->deleter(tensor); });
+  array.byte_offset_ = tensor->dl_tensor.byte_offset;
+  return array;
+}
+
 void DeviceArray::allocate(size_t bytes) {
   void* pointer = nullptr;
   cudaStream_t stream = stream_of(device_);
@@ -66,12 +82,8 @@ void DeviceArray::for_each_run(const Visit& visit, size_t dim, int64_t offset) c
   }
 }
 
-DeviceArray DeviceArray::upload(const DLTensor& host, size_t byte_offset, int device) {
-  DeviceArray array;
-  array.shape_.assign(host.shape, host.shape + host.ndim);
-  array.strides_.assign(host.strides, host.strides + host.ndim);
-  array.dtype_ = host.dtype;
-  array.device_ = device;
+DeviceArray DeviceArray::upload(const DLTensor& host, int device) {
+  DeviceArray array(host, device);
   if (std::ranges::count(array.shape_, 0) != 0) return array;
 
   int64_t below = 0;
@@ -80,11 +92,11 @@ DeviceArray DeviceArray::upload(const DLTensor& host, size_t byte_offset, int de
     const int64_t reach = (host.shape[dim] - 1) * host.strides[dim] * array.element_size();
     (reach < 0 ? below : above) += std::abs(reach);
   }
-  array.byte_offset_ = std::max<size_t>(byte_offset, below);
+  const std::byte* from = static_cast<const std::byte*>(host.data) + host.byte_offset;
+  array.byte_offset_ = reinterpret_cast<uintptr_t>(from - below) % kWidestAccess + below;
   array.allocate(array.byte_offset_ + above);
 
   std::byte* to = array.memory_.get() + array.byte_offset_;
-  const std::byte* from = static_cast<const std::byte*>(host.data) + host.byte_offset;
   array.for_each_run([&](int64_t offset, size_t count) {
     check(cudaMemcpyAsync(to + offset, from + offset, count, cudaMemcpyHostToDevice,
                           stream_of(device)));
@@ -93,7 +105,6 @@ DeviceArray DeviceArray::upload(const DLTensor& host, size_t byte_offset, int de
 }
 
 void DeviceArray::download(void* to) const {
-  if (!memory_) return;
   auto* next = static_cast<std::byte*>(to);
   for_each_run([&](int64_t offset, size_t count) {
     check(cudaMemcpyAsync(next, memory_.get() + byte_offset_ + offset, count,

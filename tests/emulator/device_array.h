@@ -24,9 +24,12 @@ class DeviceArray {
   // Row-major and uninitialised.
   DeviceArray(std::vector<int64_t> shape, DLDataType dtype, int device);
 
-  // A copy of `host` with the same strides, which starts `byte_offset` into its allocation, or
-  // further if a stride is negative. The gaps between its elements stay uninitialised.
-  static DeviceArray upload(const DLTensor& host, size_t byte_offset, int device);
+  // A copy of `host` with the same strides, and the same address modulo 16, which is all of its
+  // offset that a kernel can tell. The gaps between its elements stay uninitialised.
+  static DeviceArray upload(const DLTensor& host, int device);
+
+  // Takes over a tensor in device memory.
+  static DeviceArray adopt(DLManagedTensorVersioned* tensor);
 
   // Waits for the stream, and writes the elements to `to` in row-major order.
   void download(void* to) const;
@@ -35,7 +38,8 @@ class DeviceArray {
   DLTensor view() const;
 
  private:
-  DeviceArray() = default;
+  // The description of `like`, with no memory.
+  DeviceArray(const DLTensor& like, int device);
 
   void allocate(size_t bytes);
   int64_t element_size() const { return (dtype_.bits * dtype_.lanes + 7) / 8; }

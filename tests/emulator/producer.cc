@@ -36,11 +36,15 @@ const DeviceArray& array_of(void* object) {
   return *nb::inst_ptr<DeviceArray>(static_cast<PyObject*>(object));
 }
 
+DeviceArray empty_like(const DLTensor& like) {
+  return {{like.shape, like.shape + like.ndim}, like.dtype, like.device.device_id};
+}
+
 int allocate(DLTensor* like, DLManagedTensorVersioned** out, void* context,
              void (*set_error)(void*, const char*, const char*)) {
   try {
     if (like->device.device_type != kDLCUDA) throw std::invalid_argument("not a CUDA device");
-    *out = manage({{like->shape, like->shape + like->ndim}, like->dtype, like->device.device_id});
+    *out = manage(empty_like(*like));
     return 0;
   } catch (const std::exception& error) {
     set_error(context, "MemoryError", error.what());
@@ -53,12 +57,8 @@ int export_managed(void* object, DLManagedTensorVersioned** out) {
   return 0;
 }
 
-// It takes back only tensors that manage() made.
 int import_managed(DLManagedTensorVersioned* tensor, void** out) {
-  *out = nb::cast(*static_cast<DeviceArray*>(tensor->manager_ctx), nb::rv_policy::copy)
-             .release()
-             .ptr();
-  tensor->deleter(tensor);
+  *out = nb::cast(DeviceArray::adopt(tensor)).release().ptr();
   return 0;
 }
 
@@ -75,7 +75,7 @@ int work_stream(DLDeviceType /*type*/, int32_t device, void** out) {
 DLPackExchangeAPI exchange_api = {{kVersion, nullptr}, allocate,    export_managed,
                                   import_managed,      export_view, work_stream};
 
-DeviceArray upload(const nb::ndarray<nb::ro, nb::device::cpu>& host, size_t offset, int device) {
+DeviceArray upload(const nb::ndarray<nb::ro, nb::device::cpu>& host, int device) {
   return DeviceArray::upload({.data = const_cast<void*>(host.data()),
                               .device = {kDLCPU, 0},
                               .ndim = static_cast<int32_t>(host.ndim()),
@@ -83,7 +83,7 @@ DeviceArray upload(const nb::ndarray<nb::ro, nb::device::cpu>& host, size_t offs
                               .shape = const_cast<int64_t*>(host.shape_ptr()),
                               .strides = const_cast<int64_t*>(host.stride_ptr()),
                               .byte_offset = 0},
-                             offset, device);
+                             device);
 }
 
 nb::tuple shape(const DeviceArray& array) {
@@ -96,6 +96,7 @@ nb::tuple shape(const DeviceArray& array) {
 NB_MODULE(_producer, module) {
   nb::class_<DeviceArray>(module, "DeviceArray")
       .def_static("upload", upload)
+      .def_static("empty_like", [](const DeviceArray& array) { return empty_like(array.view()); })
       .def("download",
            [](const DeviceArray& array, const nb::ndarray<nb::c_contig, nb::device::cpu>& to) {
              array.download(to.data());

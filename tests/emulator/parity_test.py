@@ -1,0 +1,85 @@
+"""Every case of the catalogue gives the CPU's bits on the emulated GPU, through each binding."""
+
+import functools
+from typing import ClassVar
+
+import numpy as np
+from absl.testing import parameterized
+
+from tests.emulator import gpu
+
+# isort: split
+import samebits
+from samebits import _catalogue, _native
+
+# Operators that must bring an answer to the host.
+MAY_WAIT = frozenset()
+
+# Each binding gets a machine of its own, so that the two runs of a case also differ in the
+# kernels and grids that the launchers choose, and in whether the device is the current one.
+MACHINES = {"nanobind": (0, 2), "pybind11": (1, 12)}
+
+
+def run(case, convert):
+    """The case's results, then its array arguments as the call leaves them."""
+    given = []
+    result = case.run(lambda array: given.append(convert(array)) or given[-1])
+    return [*(result if isinstance(result, tuple) else [result]), *given]
+
+
+class ParityTest(parameterized.TestCase):
+    checked: ClassVar[set] = set()
+
+    def assert_same_bits(self, actual, expected, what):
+        self.assertEqual((actual.dtype, actual.shape), (expected.dtype, expected.shape), what)
+        as_bytes = [np.ascontiguousarray(a).view(f"V{a.itemsize}") for a in (actual, expected)]
+        wrong = np.flatnonzero(as_bytes[0] != as_bytes[1])
+        if wrong.size:
+            first = [
+                (a.flat[wrong[0]], a.flat[wrong[0]].tobytes().hex()) for a in (actual, expected)
+            ]
+            self.fail(f"{what}: {wrong.size} elements differ, from {wrong[0]}: GPU, CPU = {first}")
+
+    def check_on_device(self, case, expected, device):
+        waits = gpu.synchronisations()
+        actual = run(case, functools.partial(gpu.upload, device=device))
+        if case.operator not in MAY_WAIT:
+            self.assertEqual(gpu.synchronisations(), waits, "the operator waited for the device")
+        self.assertEqual(gpu.current_device(), 0)
+        for index, (on_gpu, on_cpu) in enumerate(zip(actual, expected, strict=True)):
+            if isinstance(on_cpu, np.ndarray):
+                self.assertEqual(on_gpu.__dlpack_device__(), (2, device))
+                self.assert_same_bits(gpu.download(on_gpu), on_cpu, f"array {index}")
+            else:
+                self.assertEqual(on_gpu, on_cpu)
+
+    def check(self, case):
+        self.addCleanup(gpu.take_findings)
+        self.checked.add(case)
+        expected = run(case, lambda array: array)
+        for binding in _native.BINDINGS:
+            device, multiprocessors = MACHINES[binding]
+            gpu.set_multiprocessors(multiprocessors)
+            allocations = gpu.live_allocations()
+            with _native.using(binding=binding):
+                self.check_on_device(case, expected, device)
+            self.assertEmpty(gpu.take_findings())
+            self.assertLessEqual(gpu.live_allocations(), allocations, "device memory leaked")
+
+    @parameterized.named_parameters((case.name, case) for case in _catalogue.cases())
+    def test_case(self, case):
+        self.check(case)
+
+    def test_every_kernel_is_launched(self):
+        for case in _catalogue.cases():
+            if case not in self.checked:
+                self.check(case)
+        counts = gpu.launch_counts()
+        self.assertNotEmpty(counts)
+        unused = [kernel for kernel, launches in counts.items() if launches == 0]
+        self.assertFalse(unused, "no case launches:\n" + "\n".join(unused))
+
+    def test_a_finding_is_an_error(self):
+        with self.assertRaisesRegex(samebits.Error, r"(?s)uninitialised read.*\.ptx:\d+.*kernel"):
+            samebits.exp(gpu.DeviceArray.empty_like(gpu.upload(np.ones(3))))
+        self.assertLen(gpu.take_findings(), 1)
