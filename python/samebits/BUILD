@@ -8,6 +8,7 @@ BINDINGS = [
 
 samebits_shared_library(
     name = "core",
+    visibility = ["//tests/audit:__pkg__"],
     deps = ["//cc:samebits"],
 )
 
