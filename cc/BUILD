@@ -7,7 +7,7 @@ samebits_library(
         "//python:__subpackages__",
         "//tests:__subpackages__",
     ],
-    deps = ["//cc/ops"],
+    deps = ["//cc/serve"],
 )
 
 samebits_library(

@@ -37,11 +37,15 @@ class SAMEBITS_API Operator {
   Operator(const char* name, std::string_view parameters,
            Result (*function)(Context&, Parameters...))
       : Operator(name, parameters, sizeof...(Parameters)) {
-    function_ = [function](const Operator& self, Context& context, std::span<const Value> values) {
-      return [&]<size_t... I>(std::index_sequence<I...>) {
-        return results(function(context, self.get<std::remove_cvref_t<Parameters>>(values, I)...));
-      }(std::index_sequence_for<Parameters...>());
-    };
+    bind<Parameters...>(function);
+  }
+
+  // The same for a function with state, such as a layer.
+  template <class Result, class... Parameters>
+  Operator(const char* name, std::string_view parameters,
+           const std::function<Result(Context&, Parameters...)>& function)
+      : Operator(name, parameters, sizeof...(Parameters)) {
+    bind<Parameters...>(function);
   }
 
   const char* name() const { return name_; }
@@ -57,6 +61,15 @@ class SAMEBITS_API Operator {
 
  private:
   Operator(const char* name, std::string_view parameters, size_t count);
+
+  template <class... Parameters, class Function>
+  void bind(const Function& function) {
+    function_ = [function](const Operator& self, Context& context, std::span<const Value> values) {
+      return [&]<size_t... I>(std::index_sequence<I...>) {
+        return results(function(context, self.get<std::remove_cvref_t<Parameters>>(values, I)...));
+      }(std::index_sequence_for<Parameters...>());
+    };
+  }
 
   template <class T>
   T get(std::span<const Value> values, size_t index) const {
