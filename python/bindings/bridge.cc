@@ -1,5 +1,6 @@
 #include "python/bindings/bridge.h"
 
+#include <deque>
 #include <new>
 #include <optional>
 
@@ -7,6 +8,7 @@
 #include "python/bindings/threads.h"
 #include "samebits/core/version.h"
 #include "samebits/ops/memory.h"
+#include "samebits/serve/entries.h"
 
 namespace samebits::python {
 namespace {
@@ -27,23 +29,30 @@ class WithoutGil {
   PyThreadState* state_;
 };
 
+Context& thread_context() {
+  thread_local Context context;
+  return context;
+}
+
+// Calls work(context) with this thread's context, and without the GIL.
+template <class Work>
+auto with_context(Arguments& arguments, const Work& work) {
+  Context& context = thread_context();
+  const std::shared_ptr<Executor> executor = current_executor();
+  context.set_executor(executor.get());
+  context.set_isa(current_isa());
+  arguments.lend_to(context);
+  const WithoutGil unlocked;
+  return work(context);
+}
+
 Object call(const Operator& op, PyObject* tuple, bool routed) {
   Arguments arguments(
       op, {PySequence_Fast_ITEMS(tuple), static_cast<size_t>(PyTuple_GET_SIZE(tuple))}, routed);
   if (arguments.route() == Route::kAutograd) return Object::borrow(Py_Ellipsis);
   if (arguments.route() == Route::kLibrary) return Object::borrow(Py_NotImplemented);
-
-  thread_local Context context;
-  const std::shared_ptr<Executor> executor = current_executor();
-  context.set_executor(executor.get());
-  context.set_isa(current_isa());
-  arguments.lend_to(context);
-  Values results;
-  {
-    const WithoutGil unlocked;
-    results = op(context, arguments.values());
-  }
-  return arguments.wrap(results);
+  return arguments.wrap(
+      with_context(arguments, [&](Context& context) { return op(context, arguments.values()); }));
 }
 
 template <class Items, class Text>
@@ -89,19 +98,62 @@ void raise(ErrorKind kind, std::string_view message) {
   }
 }
 
+// A new reference to body(), or null with a Python exception set.
+template <class Body>
+PyObject* guarded(const Body& body) {
+  try {
+    return body().release();
+  } catch (const PythonError&) {  // NOLINT(bugprone-empty-catch): it is already set.
+  } catch (const Error& error) {
+    raise(error.kind(), error.what());
+  } catch (const std::bad_alloc&) {
+    raise(ErrorKind::kMemory, "samebits is out of memory");
+  }
+  return nullptr;
+}
+
 template <class Body>
 Function function(std::string name, Body body) {
-  return {std::move(name), [body](PyObject* tuple) -> PyObject* {
-            try {
-              return body(tuple).release();
-            } catch (const PythonError&) {  // NOLINT(bugprone-empty-catch): it is already set.
-            } catch (const Error& error) {
-              raise(error.kind(), error.what());
-            } catch (const std::bad_alloc&) {
-              raise(ErrorKind::kMemory, "samebits is out of memory");
-            }
-            return nullptr;
-          }};
+  return {std::move(name),
+          [body](PyObject* tuple) { return guarded([&] { return body(tuple); }); }};
+}
+
+// A built-in function that owns the operator.
+Object as_callable(Operator op) {
+  static constexpr auto kHeld = [](PyObject* capsule) {
+    return static_cast<Operator*>(PyCapsule_GetPointer(capsule, nullptr));
+  };
+  static constexpr auto kCall = +[](PyObject* capsule, PyObject* tuple) {
+    return guarded([&] { return call(*kHeld(capsule), tuple, /*routed=*/true); });
+  };
+  static PyMethodDef method = {"frozen", kCall, METH_VARARGS, nullptr};
+  auto owned = std::make_unique<Operator>(std::move(op));
+  const Object capsule(PyCapsule_New(owned.get(), nullptr, [](PyObject* c) { delete kHeld(c); }));
+  static_cast<void>(owned.release());  // NOLINT(bugprone-unused-return-value)
+  return Object(PyCFunction_New(&method, capsule.get()));
+}
+
+Object freeze(PyObject* tuple) {
+  PyObject* tensors = nullptr;
+  if (PyArg_ParseTuple(tuple, "O!", &PyDict_Type, &tensors) == 0) throw PythonError();
+  StateDict weights;
+  std::deque<Arguments> each;  // A weight is read as the input of a copy is.
+  PyObject* key = nullptr;
+  PyObject* tensor = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(tensors, &at, &key, &tensor) != 0;) {
+    const Arguments& one = each.emplace_back(find_operator("copy"), std::span(&tensor, 1), true);
+    if (one.route() != Route::kDirect) return Object::borrow(Py_NotImplemented);
+    const char* const name = PyUnicode_AsUTF8(key);
+    if (name == nullptr) throw PythonError();
+    const auto* const view = std::get_if<Tensor>(one.values().data());
+    SAMEBITS_CHECK_AS(kType, view != nullptr, "freeze: ", name, " must be a tensor");
+    weights.insert(name, *view);
+  }
+  SAMEBITS_CHECK(!each.empty(), "freeze: there are no weights");
+  const Device device = std::get<Tensor>(each[0].values()[0]).device;
+  return as_callable(with_context(each[0], [&](Context& context) {
+    return as_operator(Recurrent(context, weights, "", device));
+  }));
 }
 
 }  // namespace
@@ -109,7 +161,7 @@ Function function(std::string name, Body body) {
 std::vector<Function> module_functions() {
   std::vector<Function> functions = {function("operators", list_operators),
                                      function("configure", configure),
-                                     function("describe", describe)};
+                                     function("describe", describe), function("freeze", freeze)};
   for (const Operator& op : operators()) {
     for (const bool routed : {true, false}) {
       functions.push_back(

@@ -10,6 +10,14 @@ def configure(threads: int, isa: str | None, /) -> None:
 def describe() -> dict[str, Any]:
     """What `samebits.info` reports, but for the binding."""
 
+def freeze(weights: dict[str, Any], /) -> Any:
+    """A function that runs the recurrent layer of this state dict, on a packed copy of it.
+
+    It takes (input, h, c, lengths, batch_sizes, unsorted_indices, batch_first) to (output, h, c),
+    or to Ellipsis or NotImplemented as an operator does. `freeze` itself returns NotImplemented if
+    torch is watching, or if the weights have no plain memory.
+    """
+
 def __getattr__(name: str) -> Callable[..., Any]:
     """Two functions for each operator, which take its arguments by position.
 

@@ -1,10 +1,11 @@
 """Layers for PyTorch models, whose results are the same bits everywhere."""
 
 import samebits._torch  # noqa: F401
+from samebits.nn._frozen import Frozen
 from samebits.nn._lltm import LLTM, LLTMCell
 from samebits.nn._rnn import GRU, LSTM, GRUCell, LSTMCell
 
-__all__ = ["GRU", "LLTM", "LSTM", "GRUCell", "LLTMCell", "LSTMCell"]
+__all__ = ["GRU", "LLTM", "LSTM", "Frozen", "GRUCell", "LLTMCell", "LSTMCell"]
 
 # Pickles name a class by its module, and only this one is here to stay.
 for _name in __all__:

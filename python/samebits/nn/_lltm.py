@@ -8,10 +8,11 @@ from torch import Tensor
 
 from samebits._errors import BadValueError
 from samebits._native import call
+from samebits.nn._frozen import Freezable
 from samebits.nn._sequences import Lengths, Sequences, check_tensor, split_state, with_batch
 
 
-class _LLTMBase(torch.nn.Module):
+class _LLTMBase(Freezable, torch.nn.Module):
     def __init__(self, input_features: int, state_size: int, device: Any, dtype: Any) -> None:
         super().__init__()
         if input_features < 0 or state_size < 1:

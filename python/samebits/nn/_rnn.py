@@ -7,6 +7,7 @@ from torch import Tensor
 
 from samebits._errors import BadTypeError, BadValueError, Error
 from samebits._native import call
+from samebits.nn._frozen import Freezable
 from samebits.nn._sequences import Lengths, Sequences, check_tensor, split_state, with_batch
 
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
@@ -15,7 +16,7 @@ _PLAIN_STEP = (None,) * 9 + (False,)
 
 
 # torch.compile refuses a subclass of torch.nn.LSTM or GRU, but takes one of their base.
-class _Stack(torch.nn.RNNBase):
+class _Stack(Freezable, torch.nn.RNNBase):
     def __init__(self, mode: str, *args: Any) -> None:
         try:
             super().__init__(mode, *args)
@@ -173,7 +174,7 @@ def _step(cell: Any, name: str, operator: str, input: Tensor, hx: Any) -> tuple[
     return (h[0], c[0] if operator == "lstm" else c) if lone else (h, c)
 
 
-class LSTMCell(torch.nn.LSTMCell):
+class LSTMCell(Freezable, torch.nn.LSTMCell):
     """`torch.nn.LSTMCell`, with the bits of one step of `LSTM`.
 
     Example:
@@ -189,7 +190,7 @@ class LSTMCell(torch.nn.LSTMCell):
         return _step(self, "LSTMCell", "lstm", input, hx)
 
 
-class GRUCell(torch.nn.GRUCell):
+class GRUCell(Freezable, torch.nn.GRUCell):
     """`torch.nn.GRUCell`, with the bits of one step of `GRU`.
 
     Example:
