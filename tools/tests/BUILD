@@ -14,3 +14,17 @@ pytest_test(
         "//tools:provision.py",
     ],
 )
+
+pytest_test(
+    name = "wheel_test",
+    size = "small",
+    srcs = ["wheel_test.py"],
+    data = ["//:wheel"] + select({
+        "//tools:cuda_enabled": ["@cuobjdump"],
+        "//conditions:default": [],
+    }),
+    env = select({
+        "//tools:cuda_enabled": {"CUOBJDUMP": "$(rootpath @cuobjdump)"},
+        "//conditions:default": {},
+    }),
+)
