@@ -42,9 +42,10 @@ def _steps(has_gpu: bool) -> Iterator[_Step]:
     yield _Step("selftest", "selftest", selftest, 60)
     yield _Step("parity tests load", "parity", [*parity, "--collect-only", "-qq"], 30)
     yield _Step("parity tests", "parity", parity, 120, no_gpu)
-    device = "cuda" if has_gpu else "cpu"
-    benchmarks = [*python, "benchmarks", f"--device={device}"]
-    yield _Step(f"benchmarks on {device}", "benchmarks", benchmarks, 150 if has_gpu else 360)
+    # Compiling the torch.compile peers would take most of the time.
+    benchmarks = [*python, "benchmarks", "--nocompile", "--rounds=3"]
+    yield _Step("CPU benchmark", "benchmarks", [*benchmarks, "--filter=lltm", "--threads=1"], 45)
+    yield _Step("GPU benchmarks", "benchmarks", [*benchmarks, "--device=cuda"], 150, no_gpu)
     for tool in ("memcheck", "synccheck", "initcheck", "racecheck"):
         sanitizer = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]
         # With torch's caching allocator, an overrun would land inside a larger valid block.
