@@ -30,6 +30,9 @@ const Function kFunctions[] = {
     {"expm1", expm1, [](double x) { return std::expm1(x); }, 1.5},
     {"tanh", tanh, [](double x) { return std::tanh(x); }, 2.5},
     {"sigmoid", sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 2.5},
+    {"log", log, [](double x) { return std::log(x); }, 1.5},
+    {"erf", erf, [](double x) { return std::erf(x); }, 2.5},
+    {"sqrt", sqrt, [](double x) { return std::sqrt(x); }, 0.5},
     {"elu",
      [](Context& c, const TensorView& x, const OptionalView& out) { return elu(c, x, 1, out); },
      [](double x) { return x > 0 ? x : std::expm1(x); }, 1.5},
@@ -39,6 +42,7 @@ double ulps(float ours, double exact) {
   if (std::isnan(exact)) return std::bit_cast<uint32_t>(ours) == 0x7FC00000 ? 0 : INFINITY;
   if (std::isnan(ours) || std::signbit(ours) != std::signbit(exact)) return INFINITY;
   // An infinity stands for the power of two that follows the largest number.
+  if (ours == exact) return 0;
   exact = std::min(exact, 0x1p128);
   const double binade = std::bit_cast<double>(std::bit_cast<uint64_t>(exact) & 0x7FF0000000000000);
   return std::abs(std::min<double>(ours, 0x1p128) - exact) / (std::max(binade, 0x1p-126) * 0x1p-23);

@@ -24,7 +24,11 @@ void map_range(Isa isa, const MapJob& job, Range range) {
     const Range part = {begin, smaller(range.end, begin + chunk)};
     const T* inputs[MapJob::kMaxInputs] = {};
     for (int i = 0; i < job.input_count; ++i) {
-      inputs[i] = static_cast<const T*>(read(job.inputs[i], sizeof(T), part, buffers[i]));
+      const Layout& layout = job.inputs[i].layout;
+      // One repeated value fills its buffer once.
+      const bool filled = begin > range.begin && layout.rank == 1 && layout.strides[0] == 0;
+      inputs[i] = filled ? buffers[i]
+                         : static_cast<const T*>(read(job.inputs[i], sizeof(T), part, buffers[i]));
     }
     T* const out = static_cast<T*>(job.out) + begin;
     SAMEBITS_FOR_ISA(isa, map(job.formula, inputs, scalars, out, part.size()));

@@ -37,4 +37,14 @@ void parallel_ranges(const Context& context, int64_t count, int64_t grain,
   parallel(context, tasks, [&](int task) { function(piece(count, tasks, task, 64)); });
 }
 
+// The same for items of `size` elements each, in pieces that start at multiples of `unit` items.
+template <class Function>
+void parallel_items(const Context& context, int64_t count, int64_t size, int64_t grain,
+                    int64_t unit, const Function& function) {
+  const auto most = static_cast<int>(smaller(context.threads(), ceil_div(count, unit)));
+  const int tasks = count_tasks(most, static_cast<double>(count) * static_cast<double>(size),
+                                static_cast<double>(grain));
+  parallel(context, tasks, [&](int task) { function(piece(count, tasks, task, unit)); });
+}
+
 }  // namespace samebits::cpu

@@ -3,8 +3,10 @@
 
 #include <utility>
 
+#include "samebits/numerics/erf.h"
 #include "samebits/numerics/exponential.h"
 #include "samebits/numerics/lane.h"
+#include "samebits/numerics/logarithm.h"
 #include "samebits/numerics/type_list.h"
 
 namespace samebits::numerics {
@@ -64,6 +66,56 @@ struct Elu : Pointwise<1, 1> {
   }
 };
 
+struct Log : Pointwise<1> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x) {
+    return log(x);
+  }
+};
+
+struct Erf : Pointwise<1> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x) {
+    return erf(x);
+  }
+};
+
+struct Sqrt : Pointwise<1> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x) {
+    return sqrt(x);
+  }
+};
+
+struct MagnitudePower : Pointwise<1, 1> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x, V p) {
+    return magnitude_power(x, p);
+  }
+};
+
+struct Divide : Pointwise<2> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V a, V b) {
+    return a / b;
+  }
+};
+
+struct DivideBy : Pointwise<1, 1> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x, V divisor) {
+    return x / divisor;
+  }
+};
+
+// The factor that brings a norm down to a limit.
+struct ClipScale : Pointwise<1, 2> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V norm, V limit, V guard) {
+    return at_most(limit / (norm + guard), V(1));
+  }
+};
+
 struct Multiply : Pointwise<2> {
   template <class V>
   SAMEBITS_INLINE static V apply(V a, V b) {
@@ -100,8 +152,24 @@ struct EluBackward : Pointwise<2, 1> {
   }
 };
 
-using PointwiseFormulas = TypeList<Fill, Add, Multiply, Exp, Expm1, Tanh, Sigmoid, Elu,
-                                   Expm1Backward, TanhBackward, SigmoidBackward, EluBackward>;
+struct ErfBackward : Pointwise<2> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V grad, V x) {
+    return grad * erf_slope(x);
+  }
+};
+
+struct SqrtBackward : Pointwise<2> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V grad, V y) {
+    return grad / (y + y);
+  }
+};
+
+using PointwiseFormulas =
+    TypeList<Fill, Add, Multiply, Divide, DivideBy, Exp, Expm1, Tanh, Sigmoid, Elu, Log, Erf, Sqrt,
+             MagnitudePower, ClipScale, Expm1Backward, TanhBackward, SigmoidBackward, EluBackward,
+             ErfBackward, SqrtBackward>;
 
 template <class Formula, class V, int... Index>
 SAMEBITS_INLINE V evaluate(const V* arguments, std::integer_sequence<int, Index...>) {

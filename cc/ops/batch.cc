@@ -21,13 +21,6 @@ std::span<int64_t> read_integers(Call& call, const char* argument, const TensorV
   return values;
 }
 
-const int64_t* on_device(Call& call, const int64_t* values, int64_t count) {
-  if (!call.device().is_cuda() || count == 0) return values;
-  void* const copy = call.scratch({count}, DType::kInt64).data;
-  call.run(TransferJob{values, copy, count * sizeof(int64_t), /*to_host=*/false});
-  return static_cast<const int64_t*>(copy);
-}
-
 }  // namespace
 
 Batch::Batch(Call& call, const TensorView& input, const SequenceLayout& layout)
@@ -92,7 +85,7 @@ const int64_t* Batch::unpack(Call& call, const SequenceLayout& layout) {
         std::ranges::partition_point(sizes, [&](int64_t size) { return size > places[b]; }) -
         sizes.begin();
   }
-  places_ = on_device(call, places, batch);
+  places_ = call.on_device(std::span(places, batch));
   return lengths;
 }
 
@@ -117,7 +110,7 @@ void Batch::schedule_lengths(Call& call, const int64_t* lengths) {
   }
   host_.first_rows = first_rows;
   host_.row_sequences = row_sequences;
-  schedule_.first_rows = on_device(call, first_rows, host_.steps + 1 + host_.rows);
+  schedule_.first_rows = call.on_device(std::span(first_rows, host_.steps + 1 + host_.rows));
   schedule_.row_sequences = schedule_.first_rows + host_.steps + 1;
 }
 

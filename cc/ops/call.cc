@@ -65,7 +65,11 @@ void Call::check_view(const char* argument, const TensorView& view) {
 
 TensorView Call::operand(const char* argument, const TensorView& view) {
   check_view(argument, view);
-  if (out_ && may_overlap(*out_, view)) out_overlaps_ = true;
+  if (out_ && may_overlap(*out_, view)) {
+    const bool is_out =
+        out_->data == view.data && out_->shape == view.shape && out_->strides == view.strides;
+    out_overlaps_ |= !(in_place_ && is_out);
+  }
   if (is_aligned(view)) return view;
   const TensorView aligned = scratch(view.shape, view.dtype);
   copy(view, aligned);
@@ -101,6 +105,11 @@ void Call::check_shape(const char* argument, const TensorView& view, const Dims&
                  view.shape);
 }
 
+void Call::check_writable(const char* argument, const TensorView& view) const {
+  SAMEBITS_CHECK(view.numel() == 0 || !may_overlap_itself(view), name_, ": the elements of ",
+                 argument, " must not share memory, but its strides are ", view.strides);
+}
+
 std::optional<Dims> Call::broadcast(const Dims& a, const Dims& b) {
   Dims shape = a.size() >= b.size() ? a : b;
   for (int dim = -std::min(a.size(), b.size()); dim < 0; ++dim) {
@@ -122,14 +131,20 @@ TensorView Call::scratch(const Dims& shape, DType dtype) {
 
 int64_t* Call::host_integers(int64_t count) { return scratch_.take<int64_t>(count); }
 
+const int64_t* Call::on_device(std::span<const int64_t> values) {
+  if (!device_.is_cuda() || values.empty()) return values.data();
+  void* const copy = scratch({std::ssize(values)}, DType::kInt64).data;
+  run(TransferJob{values.data(), copy, values.size_bytes(), /*to_host=*/false});
+  return static_cast<const int64_t*>(copy);
+}
+
 Tensor Call::result(const Dims& shape, DType dtype) {
   if (!out_) return empty(shape, dtype);
   const TensorView& out = *out_;
   check_view("out", out);
   check_shape("out", out, shape);
   SAMEBITS_CHECK_AS(kType, out.dtype == dtype, name_, ": out must be ", dtype, ", got ", out.dtype);
-  SAMEBITS_CHECK(out.numel() == 0 || !may_overlap_itself(out), name_,
-                 ": the elements of out must not share memory, but its strides are ", out.strides);
+  check_writable("out", out);
   const bool direct = !out_overlaps_ && out.is_contiguous() && is_aligned(out);
   return {direct ? out.reshape(shape) : scratch(shape, dtype), nullptr};
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "samebits/core/context.h"
 #include "samebits/core/error.h"
@@ -34,6 +35,9 @@ class Call {
     device_source_ = "the result";
   }
 
+  // For an operator that reads an element only to write the same one: `out` may then be an operand.
+  void allow_in_place() { in_place_ = true; }
+
   // Each checks an argument, and returns it with elements that are aligned.
   TensorView operand(const char* argument, const TensorView& view);
   TensorView floating(const char* argument, const TensorView& view);
@@ -41,6 +45,7 @@ class Call {
 
   void check_rank(const char* argument, const TensorView& view, int rank, const char* form) const;
   void check_shape(const char* argument, const TensorView& view, const Dims& shape) const;
+  void check_writable(const char* argument, const TensorView& view) const;
 
   // The shape that two shapes broadcast to, or none.
   static std::optional<Dims> broadcast(const Dims& a, const Dims& b);
@@ -51,6 +56,9 @@ class Call {
   TensorView scratch(const Dims& shape, DType dtype);
   TensorView scratch(const Dims& shape) { return scratch(shape, dtype_); }
   int64_t* host_integers(int64_t count);
+
+  // Host integers where the call's device can read them, for as long as the call lasts.
+  const int64_t* on_device(std::span<const int64_t> values);
 
   // Row-major memory for the result, once every operand has been seen. It is `out` itself if that
   // is safe. Fill it, and return finish(result).
@@ -94,6 +102,7 @@ class Call {
   DType dtype_ = DType::kFloat32;
   const char* device_source_ = nullptr;
   const char* dtype_source_ = nullptr;
+  bool in_place_ = false;
   bool out_overlaps_ = false;
 };
 

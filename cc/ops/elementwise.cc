@@ -1,19 +1,10 @@
 #include "samebits/ops/elementwise.h"
 
 #include "samebits/ops/call.h"
+#include "samebits/ops/unary.h"
 
 namespace samebits {
 namespace {
-
-template <class Formula, class... Scalars>
-Tensor unary(Context& context, const char* name, const TensorView& input, const OptionalView& out,
-             Scalars... scalars) {
-  Call call(context, name, out);
-  const TensorView x = call.floating("input", input);
-  Tensor result = call.result(x.shape);
-  call.map<Formula>(result, {x}, {scalars...});
-  return call.finish(std::move(result));
-}
 
 template <class Formula, class... Scalars>
 Tensor backward(Context& context, const char* name, const TensorView& grad, const char* kept_name,
@@ -48,6 +39,18 @@ Tensor elu(Context& context, const TensorView& input, double alpha, const Option
   return unary<numerics::Elu>(context, "elu", input, out, alpha);
 }
 
+Tensor log(Context& context, const TensorView& input, const OptionalView& out) {
+  return unary<numerics::Log>(context, "log", input, out);
+}
+
+Tensor erf(Context& context, const TensorView& input, const OptionalView& out) {
+  return unary<numerics::Erf>(context, "erf", input, out);
+}
+
+Tensor sqrt(Context& context, const TensorView& input, const OptionalView& out) {
+  return unary<numerics::Sqrt>(context, "sqrt", input, out);
+}
+
 Tensor exp_backward(Context& context, const TensorView& grad, const TensorView& result) {
   return backward<numerics::Multiply>(context, "exp_backward", grad, "result", result);
 }
@@ -67,6 +70,18 @@ Tensor sigmoid_backward(Context& context, const TensorView& grad, const TensorVi
 Tensor elu_backward(Context& context, const TensorView& grad, const TensorView& input,
                     double alpha) {
   return backward<numerics::EluBackward>(context, "elu_backward", grad, "input", input, alpha);
+}
+
+Tensor log_backward(Context& context, const TensorView& grad, const TensorView& input) {
+  return backward<numerics::Divide>(context, "log_backward", grad, "input", input);
+}
+
+Tensor erf_backward(Context& context, const TensorView& grad, const TensorView& input) {
+  return backward<numerics::ErfBackward>(context, "erf_backward", grad, "input", input);
+}
+
+Tensor sqrt_backward(Context& context, const TensorView& grad, const TensorView& result) {
+  return backward<numerics::SqrtBackward>(context, "sqrt_backward", grad, "result", result);
 }
 
 }  // namespace samebits

@@ -28,6 +28,15 @@ SAMEBITS_API Tensor sigmoid(Context& context, const TensorView& input,
 SAMEBITS_API Tensor elu(Context& context, const TensorView& input, double alpha = 1,
                         const OptionalView& out = {});
 
+// The natural logarithm, within 1.5 ULP.
+SAMEBITS_API Tensor log(Context& context, const TensorView& input, const OptionalView& out = {});
+
+// The error function, within 2.5 ULP.
+SAMEBITS_API Tensor erf(Context& context, const TensorView& input, const OptionalView& out = {});
+
+// The square root, correctly rounded.
+SAMEBITS_API Tensor sqrt(Context& context, const TensorView& input, const OptionalView& out = {});
+
 // The gradient of a function's input, from the gradient of its result and either its input or its
 // result, as the parameter's name says.
 SAMEBITS_API Tensor exp_backward(Context& context, const TensorView& grad,
@@ -40,5 +49,9 @@ SAMEBITS_API Tensor sigmoid_backward(Context& context, const TensorView& grad,
                                      const TensorView& result);
 SAMEBITS_API Tensor elu_backward(Context& context, const TensorView& grad, const TensorView& input,
                                  double alpha = 1);
+SAMEBITS_API Tensor log_backward(Context& context, const TensorView& grad, const TensorView& input);
+SAMEBITS_API Tensor erf_backward(Context& context, const TensorView& grad, const TensorView& input);
+SAMEBITS_API Tensor sqrt_backward(Context& context, const TensorView& grad,
+                                  const TensorView& result);
 
 }  // namespace samebits

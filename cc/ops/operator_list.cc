@@ -4,6 +4,7 @@
 #include "samebits/ops/memory.h"
 #include "samebits/ops/operator.h"
 #include "samebits/ops/recurrent_entries.h"
+#include "samebits/ops/training_entries.h"
 
 namespace samebits {
 namespace {
@@ -17,16 +18,23 @@ std::vector<Operator> list_operators() {
       {"tanh", "input out", tanh},
       {"sigmoid", "input out", sigmoid},
       {"elu", "input alpha out", elu},
+      {"log", "input out", log},
+      {"erf", "input out", erf},
+      {"sqrt", "input out", sqrt},
       {"exp_backward", "grad result", exp_backward},
       {"expm1_backward", "grad input", expm1_backward},
       {"tanh_backward", "grad result", tanh_backward},
       {"sigmoid_backward", "grad result", sigmoid_backward},
       {"elu_backward", "grad input alpha", elu_backward},
+      {"log_backward", "grad input", log_backward},
+      {"erf_backward", "grad input", erf_backward},
+      {"sqrt_backward", "grad result", sqrt_backward},
 
       {"matmul", "input other out", matmul},
       {"linear", "input weight bias out", linear},
   };
   for (Operator& entry : recurrent_entries()) list.push_back(std::move(entry));
+  for (Operator& entry : training_entries()) list.push_back(std::move(entry));
   return list;
 }
 

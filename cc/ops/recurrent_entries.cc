@@ -1,20 +1,10 @@
 #include "samebits/ops/recurrent_entries.h"
 
+#include "samebits/ops/entry.h"
 #include "samebits/ops/recurrent.h"
 
 namespace samebits {
 namespace {
-
-using View = const TensorView&;
-using Optional = const OptionalView&;
-
-template <class... Tensors>
-Values pack(Tensors... tensors) {
-  Values values;
-  values.reserve(sizeof...(tensors));
-  ((tensors.defined() ? values.emplace_back(std::move(tensors)) : values.emplace_back()), ...);
-  return values;
-}
 
 Values flatten(RecurrentResult r) {
   return pack(std::move(r.output), std::move(r.h), std::move(r.c), std::move(r.saved));

@@ -8,37 +8,62 @@ import sys as _sys
 import typing as _typing
 
 from samebits._convert import convert
-from samebits._elementwise import elu, exp, expm1, sigmoid, tanh
+from samebits._cross_entropy import cross_entropy
+from samebits._elementwise import elu, erf, exp, expm1, log, sigmoid, sqrt, tanh
+from samebits._embedding import embedding
 from samebits._errors import Error
 from samebits._fingerprint import fingerprint
 from samebits._lltm import lltm, lltm_cell
 from samebits._matmul import linear, matmul
+from samebits._normalization import layer_norm, log_softmax, softmax
+from samebits._random import Generator, dropout, rand, randn
+from samebits._reductions import mean, sum
 from samebits._runtime import info, set_num_threads
 
 __all__ = [
     "Error",
+    "Generator",
     "convert",
+    "cross_entropy",
+    "dropout",
     "elu",
+    "embedding",
+    "erf",
     "exp",
     "expm1",
     "fingerprint",
     "info",
+    "layer_norm",
     "linear",
     "lltm",
     "lltm_cell",
+    "log",
+    "log_softmax",
     "matmul",
+    "mean",
+    "rand",
+    "randn",
     "set_num_threads",
     "sigmoid",
+    "softmax",
+    "sqrt",
+    "sum",
     "tanh",
 ]
 
 if _typing.TYPE_CHECKING:
+    from samebits import distributed as distributed
     from samebits import nn as nn
+    from samebits import optim as optim
 else:
 
     def __getattr__(name: str) -> object:
         # These import torch, so they wait until they are asked for.
-        if name in ("nn",):
+        if name in (
+            "distributed",
+            "nn",
+            "optim",
+        ):
             return _importlib.import_module(f"samebits.{name}")
         raise AttributeError(f"module 'samebits' has no attribute {name!r}")
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 Model = TypeVar("Model", bound="torch.nn.Module")
 
 # Each of ours has the attributes of torch's class of the same name, and needs no others.
-_COVERED = ("LSTM", "GRU", "LSTMCell", "GRUCell")
+_COVERED = ("LSTM", "GRU", "LSTMCell", "GRUCell", "Linear", "Embedding", "LayerNorm", "Dropout")
 
 
 def convert(model: Model) -> Model:

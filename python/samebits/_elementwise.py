@@ -88,3 +88,48 @@ def elu(input: Array, alpha: float = 1.0, inplace: bool = False) -> Array:
     else:
         result = call_into(input, "elu", input, alpha)
     return result  # type: ignore[no-any-return]
+
+
+def log(input: Array, *, out: Array | None = None) -> Array:
+    """The natural logarithm of each element, within 1.5 ULP.
+
+    Args:
+        input: float32 or float64, of any shape.
+        out: Where to write the result, instead of a new array.
+
+    Example:
+        >>> samebits.log(np.array([1.0, 2.0, 0.0, -1.0])).tolist()
+        [0.0, 0.6931471805599453, -inf, nan]
+    """
+    result: Array = call("log", input) if out is None else call_into(out, "log", input)
+    return result
+
+
+def erf(input: Array, *, out: Array | None = None) -> Array:
+    """The error function of each element, within 2.5 ULP.
+
+    Args:
+        input: float32 or float64, of any shape.
+        out: Where to write the result, instead of a new array.
+
+    Example:
+        >>> samebits.erf(torch.tensor([0.0, -10.0])).tolist()
+        [0.0, -1.0]
+    """
+    result: Array = call("erf", input) if out is None else call_into(out, "erf", input)
+    return result
+
+
+def sqrt(input: Array, *, out: Array | None = None) -> Array:
+    """The square root of each element, correctly rounded.
+
+    Args:
+        input: float32 or float64, of any shape.
+        out: Where to write the result, instead of a new array.
+
+    Example:
+        >>> samebits.sqrt(np.array([9.0, 2.0])).tolist()
+        [3.0, 1.4142135623730951]
+    """
+    result: Array = call("sqrt", input) if out is None else call_into(out, "sqrt", input)
+    return result

@@ -6,6 +6,7 @@ import numpy as np
 from tests.bits import assert_canonical_nans
 
 BOUNDS = {"exp": 1.5, "expm1": 1.5, "tanh": 2.5, "sigmoid": 2.5, "elu": 1.5}
+BOUNDS |= {"log": 1.5, "erf": 2.5, "sqrt": 0.5}
 
 _EXACT = {
     "exp": mpmath.exp,
@@ -13,6 +14,9 @@ _EXACT = {
     "tanh": mpmath.tanh,
     "sigmoid": lambda x: 1 / (1 + mpmath.exp(-x)),
     "elu": lambda x, alpha=1: x if x > 0 else alpha * mpmath.expm1(x),
+    "log": mpmath.log,
+    "erf": mpmath.erf,
+    "sqrt": mpmath.sqrt,
 }
 
 _SLOPES = {
@@ -21,6 +25,7 @@ _SLOPES = {
     "tanh": lambda y: (1 - y) * (1 + y),
     "sigmoid": lambda y: y * (1 - y),
     "elu": lambda x, alpha: np.where(x > 0, 1, alpha * np.exp(x)),
+    "erf": lambda x: np.exp(-x * x) * 2 / np.sqrt(np.arccos(np.longdouble(-1))),
 }
 
 
@@ -33,11 +38,15 @@ def worst_ulps(name, inputs, results, *scalars):
     ceiling = mpmath.ldexp(1, limits.maxexp)
     worst = 0
     for x, y in zip(inputs.reshape(-1).tolist(), results.reshape(-1).tolist(), strict=True):
-        assert (x != x) == (y != y), (x, y)
-        if x != x:
+        unbounded = name in ("log", "sqrt")
+        assert (x != x or (unbounded and x < 0)) == (y != y), (x, y)
+        if y != y:
+            continue
+        if unbounded and x in (0, np.inf):
+            assert y == (-np.inf if (name, x) == ("log", 0) else x), (x, y)
             continue
         # Nothing changes past this, and mpmath is slow there.
-        near = x if name == "elu" and x > 0 else min(max(x, -2000), 2000)
+        near = x if unbounded or (name == "elu" and x > 0) else min(max(x, -2000), 2000)
         exact = min(_EXACT[name](mpmath.mpf(near), *scalars), ceiling)
         exponent = max(mpmath.frexp(exact)[1] - 1 if exact else limits.minexp, limits.minexp)
         error = abs(min(mpmath.mpf(y), ceiling) - exact)
@@ -55,12 +64,15 @@ def check(case, result):
         x, *scalars = arguments
         # The product with alpha can double the error in ULPs, and rounds once more.
         assert worst_ulps(name, x, result, *scalars) <= (3.5 if scalars else BOUNDS[name])
-        if name not in ("exp", "sigmoid"):
+        if name not in ("exp", "sigmoid", "log"):
             assert np.array_equal(np.signbit(result[x == 0]), np.signbit(x[x == 0]))
         return
     grad, kept, *scalars = arguments
     dtype, limits = result.dtype.type, np.finfo(result.dtype)
-    slope = _SLOPES[name](kept.astype(np.longdouble), *map(dtype, scalars))
-    expected = grad * slope.astype(dtype)
+    if name in ("log", "sqrt"):
+        expected = grad / (kept if name == "log" else 2 * kept)
+    else:
+        slope = _SLOPES[name](kept.astype(np.longdouble), *map(dtype, scalars))
+        expected = grad * slope.astype(dtype)
     tiny = 2 * limits.smallest_subnormal
     np.testing.assert_allclose(result, expected, rtol=6 * limits.eps, atol=tiny)

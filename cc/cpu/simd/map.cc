@@ -2,6 +2,7 @@
 
 #include "samebits/cpu/simd/vec.h"
 #include "samebits/numerics/pointwise.h"
+#include "samebits/numerics/random.h"
 
 namespace samebits::cpu::SAMEBITS_ISA {
 namespace {
@@ -31,6 +32,14 @@ void map(int formula, const T* const* inputs, const T* scalars, T* out, int64_t 
       formula, [&]<class Formula>(Formula) { map_formula<Formula>(inputs, scalars, out, count); });
 }
 
+template <class T>
+void map_random(int formula, const T* const* inputs, const T* scalars, T* out, int64_t count) {
+  numerics::RandomFormulas::visit(
+      formula, [&]<class Formula>(Formula) { map_formula<Formula>(inputs, scalars, out, count); });
+}
+
+template void map_random(int, const float* const*, const float*, float*, int64_t);
+template void map_random(int, const double* const*, const double*, double*, int64_t);
 template void map(int, const float* const*, const float*, float*, int64_t);
 template void map(int, const double* const*, const double*, double*, int64_t);
 

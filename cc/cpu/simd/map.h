@@ -10,4 +10,9 @@ namespace samebits::cpu {
 SAMEBITS_DECLARE_PER_ISA(template <class T> void map(int formula, const T* const* inputs,
                                                      const T* scalars, T* out, int64_t count));
 
+// The same for numerics::RandomFormulas.
+SAMEBITS_DECLARE_PER_ISA(template <class T> void map_random(int formula, const T* const* inputs,
+                                                            const T* scalars, T* out,
+                                                            int64_t count));
+
 }  // namespace samebits::cpu

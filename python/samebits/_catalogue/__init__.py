@@ -17,7 +17,11 @@ FAMILIES = (
     "elementwise",
     "matmul",
     "memory",
+    "optimizers",
+    "random",
     "recurrent",
+    "reductions",
+    "rows",
 )
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from samebits._catalogue.case import Case
 from samebits._catalogue.inputs import FLOATS, Array, Inputs, laid_out, spread
 
-_SCALARS = {"exp": (), "expm1": (), "tanh": (), "sigmoid": (), "elu": (1.3,)}
+_PLAIN = ("exp", "expm1", "tanh", "sigmoid", "log", "erf", "sqrt")
+_SCALARS = dict.fromkeys(_PLAIN, ()) | {"elu": (1.3,)}
 
 
 def _ranges(new: Inputs) -> Array:

@@ -1,6 +1,5 @@
 """The LLTM, as layers."""
 
-import math
 from typing import Any
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor
 from samebits._errors import BadValueError
 from samebits._native import call
 from samebits.nn._frozen import Freezable
+from samebits.nn._layers import draw_parameters
 from samebits.nn._sequences import Lengths, Sequences, check_tensor, split_state, with_batch
 
 
@@ -29,9 +29,7 @@ class _LLTMBase(Freezable, torch.nn.Module):
 
     def reset_parameters(self) -> None:
         """Draws the weights and the bias uniformly from ±1/√state_size."""
-        bound = 1 / math.sqrt(self.state_size)
-        for parameter in self.parameters():
-            torch.nn.init.uniform_(parameter, -bound, bound)
+        draw_parameters(self, self.state_size)
 
     def extra_repr(self) -> str:
         return f"{self.input_features}, {self.state_size}"

@@ -5,9 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._errors import BadTypeError, BadValueError, Error
+from samebits._errors import BadTypeError, BadValueError
 from samebits._native import call
+from samebits._random import dropout
 from samebits.nn._frozen import Freezable
+from samebits.nn._layers import draw_parameters
 from samebits.nn._sequences import Lengths, Sequences, check_tensor, split_state, with_batch
 
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
@@ -23,6 +25,10 @@ class _Stack(Freezable, torch.nn.RNNBase):
         except (TypeError, ValueError) as error:
             kind = BadTypeError if isinstance(error, TypeError) else BadValueError
             raise kind(f"{mode}: {error}") from None
+
+    def reset_parameters(self) -> None:
+        """Draws the weights and the biases uniformly from ±1/√hidden_size."""
+        draw_parameters(self, self.hidden_size)
 
     def flatten_parameters(self) -> None:
         """Does nothing: the weights may lie anywhere."""
@@ -47,11 +53,6 @@ class _Stack(Freezable, torch.nn.RNNBase):
             )
         return state.split(directions) if self.num_layers > 1 else [state]
 
-    def _between_layers(self, output: Tensor) -> Tensor:
-        if self.training and self.dropout > 0:
-            raise Error(f"{self.mode}: dropout between layers is not implemented; set it to 0")
-        return output
-
     def _run(self, input: Any, hx: Any, lengths: Lengths) -> tuple[Any, list[Tensor]]:
         has_c = self.mode == "LSTM"
         batch = Sequences(self.mode, input, lengths, self.batch_first)
@@ -63,7 +64,7 @@ class _Stack(Freezable, torch.nn.RNNBase):
         last: list[list[Tensor]] = [[], []]
         states = zip(self._by_layer("h0", h0), self._by_layer("c0", c0), strict=True)
         for layer, (h, c) in enumerate(states):
-            output = self._between_layers(output) if layer else output
+            output = dropout(output, self.dropout, self.training) if layer else output
             arguments = (output, h, c, *self._weights(layer), *batch.layout, False)
             output, h, c, _ = call("lstm" if has_c else "gru", *arguments)
             last[0].append(h)
@@ -183,6 +184,10 @@ class LSTMCell(Freezable, torch.nn.LSTMCell):
         torch.Size([3, 20])
     """
 
+    def reset_parameters(self) -> None:
+        """Draws the weights and the biases uniformly from ±1/√hidden_size."""
+        draw_parameters(self, self.hidden_size)
+
     def forward(
         self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None
     ) -> tuple[Tensor, Tensor]:
@@ -197,6 +202,10 @@ class GRUCell(Freezable, torch.nn.GRUCell):
         >>> samebits.nn.GRUCell(10, 20)(torch.randn(3, 10)).shape
         torch.Size([3, 20])
     """
+
+    def reset_parameters(self) -> None:
+        """Draws the weights and the biases uniformly from ±1/√hidden_size."""
+        draw_parameters(self, self.hidden_size)
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         """Takes (B, F) or (F,) and a state, zeros by default, to the next state."""

@@ -1,0 +1,71 @@
+// Formulas that hold their own arguments: those of whole rows, and the optimizers' steps.
+#pragma once
+
+#include <cstdint>
+
+#include "samebits/kernels/job.h"
+#include "samebits/numerics/cross_entropy.h"
+#include "samebits/numerics/optimizers.h"
+#include "samebits/numerics/rows.h"
+#include "samebits/numerics/type_list.h"
+
+namespace samebits {
+
+// One of some formulas, in either precision. It refers to an object that must outlive it.
+template <template <class> class... Formulas>
+class OneOf {
+ public:
+  template <class Formula>
+  explicit OneOf(const Formula& formula)
+      : index_(List::template index_of<Formula>()), formula_(&formula) {}
+
+  // Calls function(formula, T{}).
+  template <class Function>
+  [[gnu::always_inline]] void visit(const Function& function) const {
+    List::visit(index_, [&]<template <class> class Formula, class T>(Formula<T>) {
+      function(*static_cast<const Formula<T>*>(formula_), T{});
+    });
+  }
+
+ private:
+  using List = numerics::TypeList<Formulas<float>..., Formulas<double>...>;
+
+  int index_;
+  const void* formula_;
+};
+
+using RowFormula =
+    OneOf<numerics::Softmax, numerics::LogSoftmax, numerics::SoftmaxBackward,
+          numerics::LogSoftmaxBackward, numerics::LayerNorm, numerics::LayerNormBackward,
+          numerics::CrossEntropy, numerics::CrossEntropyBackward>;
+
+// Whether a formula's rows may lie along another dim than the last.
+template <class Formula, class T>
+inline constexpr bool kTakesAnyDim = std::is_same_v<Formula, numerics::Softmax<T>> ||
+                                     std::is_same_v<Formula, numerics::LogSoftmax<T>> ||
+                                     std::is_same_v<Formula, numerics::SoftmaxBackward<T>> ||
+                                     std::is_same_v<Formula, numerics::LogSoftmaxBackward<T>>;
+
+// Non-empty row-major tensors of shape (outer, size, inner), whose rows lie along the middle dim.
+struct RowShape {
+  int64_t outer = 0;
+  int64_t size = 0;  // At most numerics::kMaxRowSize.
+  int64_t inner = 1;
+};
+
+struct RowJob {
+  RowFormula formula;
+  RowShape shape;
+};
+SAMEBITS_DECLARE_JOB(RowJob);
+
+using StepFormula = OneOf<numerics::SgdStep, numerics::AdamStep>;
+
+// Updates `count` > 0 contiguous elements in place.
+struct StepJob {
+  StepFormula formula;
+  int64_t count = 0;
+};
+SAMEBITS_DECLARE_JOB(StepJob);
+
+}  // namespace samebits

@@ -1,0 +1,121 @@
+// The order of every sum.
+//
+//   The terms are cut into blocks of kSumBlock.
+//   Term i joins lane i mod kSumLanes of its block, ascending from +0.
+//   Lanes fold by halves: lane j plus lane j + 16, then j + 8, and so on.
+//   The blocks' sums are summed by the same rule.
+//
+// A sum that starts at +0 is never -0, so a kernel may pad with zeros or leave out empty lanes.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "samebits/numerics/lane.h"
+#include "samebits/numerics/type_list.h"
+
+namespace samebits::numerics {
+
+inline constexpr int kSumLanes = 32;
+inline constexpr int kSumBlock = 4096;
+
+// A reduction joins term(x) of each element onto kStart. OfBlocks reduces its blocks' results.
+struct Sum {
+  using OfBlocks = Sum;
+  static constexpr float kStart = 0;
+
+  template <class V>
+  SAMEBITS_INLINE static V term(V x) {
+    return x;
+  }
+  template <class V>
+  SAMEBITS_INLINE static V join(V a, V b) {
+    return a + b;
+  }
+};
+
+struct SumOfSquares : Sum {
+  template <class V>
+  SAMEBITS_INLINE static V term(V x) {
+    return x * x;
+  }
+};
+
+struct SumOfMagnitudes : Sum {
+  template <class V>
+  SAMEBITS_INLINE static V term(V x) {
+    return abs(x);
+  }
+};
+
+// NaN if any element is.
+struct LargestMagnitude : SumOfMagnitudes {
+  using OfBlocks = LargestMagnitude;
+
+  template <class V>
+  SAMEBITS_INLINE static V join(V a, V b) {
+    return select(b == b, at_least(a, b), b);  // NOLINT(misc-redundant-expression)
+  }
+};
+
+using Reductions = TypeList<Sum, SumOfSquares, SumOfMagnitudes, LargestMagnitude>;
+
+// Passes over NaNs. The sign of a zero result depends on the order.
+struct Largest {
+  static constexpr float kStart = -std::numeric_limits<float>::infinity();
+
+  template <class V>
+  SAMEBITS_INLINE static V join(V a, V b) {
+    return at_least(a, b);
+  }
+};
+
+// Folds the first `used` > 0 of `Lanes` lanes by halves, in place.
+template <class Reduction, int Lanes = kSumLanes, class V>
+SAMEBITS_INLINE V fold(V* lanes, int used = Lanes) {
+  if constexpr (Lanes == 1) {
+    return lanes[0];
+  } else {
+    for (int j = 0; j + Lanes / 2 < used; ++j) {
+      lanes[j] = Reduction::join(lanes[j], lanes[j + Lanes / 2]);
+    }
+    return fold<Reduction, Lanes / 2>(lanes, used < Lanes / 2 ? used : Lanes / 2);
+  }
+}
+
+// The reduction of item(0) to item(count - 1), which are one block: 0 < count <= kSumBlock.
+template <class Reduction, class V, class Item>
+SAMEBITS_INLINE V reduce_block(int count, const Item& item) {
+  V lanes[kSumLanes];
+  lanes[0] = V(Reduction::kStart);
+  for (int i = 0; i < count; ++i) {
+    const V before = i < kSumLanes ? V(Reduction::kStart) : lanes[i % kSumLanes];
+    lanes[i % kSumLanes] = Reduction::join(before, item(i));
+  }
+  return fold<Reduction>(lanes, count < kSumLanes ? count : kSumLanes);
+}
+
+// How many items are left of `count` for a block that starts at `first`.
+SAMEBITS_INLINE int block_size(int64_t count, int64_t first) {
+  return static_cast<int>(count - first < kSumBlock ? count - first : kSumBlock);
+}
+
+SAMEBITS_INLINE int64_t count_blocks(int64_t count) { return (count + kSumBlock - 1) / kSumBlock; }
+
+// Three levels of blocks hold this many terms.
+inline constexpr int64_t kMaxRowSize = int64_t{kSumBlock} * kSumBlock * kSumBlock;
+
+// The reduction of 0 < size <= kMaxRowSize terms. block(first, count) gives that of one block.
+template <class Reduction, class V, class Block>
+SAMEBITS_INLINE V reduce_blocks(int64_t size, const Block& block) {
+  if (size <= kSumBlock) return block(0, static_cast<int>(size));
+  const int64_t blocks = count_blocks(size);
+  return reduce_block<Reduction, V>(static_cast<int>(count_blocks(blocks)), [&](int64_t group) {
+    return reduce_block<Reduction, V>(block_size(blocks, group * kSumBlock), [&](int i) {
+      const int64_t first = (group * kSumBlock + i) * kSumBlock;
+      return block(first, block_size(size, first));
+    });
+  });
+}
+
+}  // namespace samebits::numerics

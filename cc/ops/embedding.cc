@@ -1,0 +1,72 @@
+#include "samebits/ops/embedding.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "samebits/kernels/embedding.h"
+#include "samebits/ops/indices.h"
+
+namespace samebits {
+
+Tensor embedding(Context& context, const TensorView& input, const TensorView& weight,
+                 const OptionalView& out) {
+  Call call(context, "embedding", out);
+  const TensorView table = call.floating("weight", weight);
+  call.check_rank("weight", table, 2, "(num_embeddings, embedding_dim)");
+  const std::span<int64_t> indices = read_indices(call, "input", input, table.size(0));
+  Dims shape = input.shape;
+  shape.push_back(table.size(1));
+  Tensor result = call.result(shape);
+  if (result.numel() > 0) {
+    call.run(LookUpJob{.dtype = call.dtype(),
+                       .rows = std::ssize(indices),
+                       .width = table.size(1),
+                       .indices = call.on_device(indices),
+                       .table = {table.data, table.stride(0), table.stride(1)},
+                       .out = result.data});
+  }
+  return call.finish(std::move(result));
+}
+
+Tensor embedding_backward(Context& context, const TensorView& grad, const TensorView& input,
+                          int64_t rows, std::optional<int64_t> padding_idx,
+                          bool scale_grad_by_freq) {
+  Call call(context, "embedding_backward");
+  SAMEBITS_CHECK(grad.rank() > 0 && grad.shape.drop_back(1) == input.shape,
+                 "embedding_backward: grad must have the shape of input ", input.shape,
+                 " and one more dim, got ", grad.shape);
+  SAMEBITS_CHECK_AS(kIndex, !padding_idx || (0 <= *padding_idx && *padding_idx < rows),
+                    "embedding_backward: padding_idx must lie in [0, ", rows, "), got ",
+                    padding_idx.value_or(0));
+  const TensorView terms = call.contiguous(call.floating("grad", grad));
+  Tensor result = call.empty({rows, terms.size(-1)});
+  const std::span<int64_t> indices = read_indices(call, "input", input, rows, padding_idx);
+  if (result.numel() == 0) return result;
+
+  // A counting sort, filled from the back, which keeps each row's occurrences in order.
+  const std::span plan(call.host_integers(rows + 1 + std::ssize(indices)),
+                       rows + 1 + indices.size());
+  const std::span starts = plan.first(rows + 1);
+  const std::span order = plan.subspan(rows + 1);
+  std::ranges::fill(plan, 0);
+  for (const int64_t index : indices) {
+    if (index >= 0) ++starts[index];
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  for (int64_t i = std::ssize(indices) - 1; i >= 0; --i) {
+    if (indices[i] >= 0) order[--starts[indices[i]]] = i;
+  }
+
+  const int64_t* const uploaded = call.on_device(plan);
+  call.run(AddRowsJob{.dtype = call.dtype(),
+                      .rows = rows,
+                      .width = terms.size(-1),
+                      .starts = uploaded,
+                      .order = uploaded + rows + 1,
+                      .terms = terms.data,
+                      .average = scale_grad_by_freq,
+                      .out = result.data});
+  return result;
+}
+
+}  // namespace samebits

@@ -1,0 +1,85 @@
+#include "samebits/ops/random.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "samebits/kernels/random.h"
+#include "samebits/numerics/random.h"
+#include "samebits/ops/call.h"
+
+namespace samebits {
+namespace {
+
+template <class Formula>
+Tensor draw(Call& call, RandomKey key, const void* input, Tensor result,
+            std::initializer_list<double> scalars) {
+  RandomJob job{.formula = numerics::RandomFormulas::index_of<Formula>(),
+                .dtype = result.dtype,
+                .seed = key.seed,
+                .stream = key.stream,
+                .count = result.numel(),
+                .input = input,
+                .out = result.data};
+  std::ranges::copy(scalars, job.scalars);
+  if (job.count > 0) call.run(job);
+  return call.finish(std::move(result));
+}
+
+void start_factory(Call& call, DType dtype, Device device) {
+  SAMEBITS_CHECK_AS(kType, dtype == DType::kFloat32 || dtype == DType::kFloat64, call.name(),
+                    ": dtype must be float32 or float64, got ", dtype);
+  call.set_device(device);
+}
+
+}  // namespace
+
+Tensor rand(Context& context, RandomKey key, const Dims& shape,
+            const UniformDistribution& distribution, DType dtype, Device device,
+            const OptionalView& out) {
+  Call call(context, "rand", out);
+  start_factory(call, dtype, device);
+  const double low = distribution.low;
+  const double high = distribution.high;
+  const bool finite = visit_floating(
+      dtype, [&]<class T>(T) { return std::isfinite(static_cast<T>(high) - static_cast<T>(low)); });
+  SAMEBITS_CHECK(low <= high && finite, "rand: the bounds must be in order and a finite ", dtype,
+                 " apart, got ", low, " and ", high);
+  return draw<numerics::Uniform>(call, key, nullptr, call.result(shape, dtype), {low, high});
+}
+
+Tensor randn(Context& context, RandomKey key, const Dims& shape,
+             const NormalDistribution& distribution, DType dtype, Device device,
+             const OptionalView& out) {
+  Call call(context, "randn", out);
+  start_factory(call, dtype, device);
+  const NormalDistribution& d = distribution;
+  SAMEBITS_CHECK(std::isfinite(d.mean) && std::isfinite(d.deviation) && d.deviation >= 0,
+                 "randn: the mean and the standard deviation must be finite, and the latter at "
+                 "least 0, got ",
+                 d.mean, " and ", d.deviation);
+  SAMEBITS_CHECK(d.low <= d.high, "randn: the bounds must be in order, got ", d.low, " and ",
+                 d.high);
+  // Where a bound lies among the arguments of normal_quantile.
+  const auto place = [&](double bound) {
+    if (bound == d.mean) return 0.0;
+    return numerics::erf((bound - d.mean) / d.deviation * 0x1.6a09e667f3bcdp-1);
+  };
+  const double span = place(d.high) - place(d.low);
+  const double step =
+      visit_floating(dtype, []<class T>(T) -> double { return numerics::kUniformStep<T>; });
+  return draw<numerics::Normal>(
+      call, key, nullptr, call.result(shape, dtype),
+      {place(d.low) + span * (step / 2), span, d.mean, d.deviation, d.low, d.high});
+}
+
+Tensor dropout(Context& context, RandomKey key, const TensorView& input, double p,
+               const OptionalView& out) {
+  Call call(context, "dropout", out);
+  call.allow_in_place();
+  SAMEBITS_CHECK(0 <= p && p <= 1, "dropout: p must lie in [0, 1], got ", p);
+  const TensorView x = call.contiguous(call.floating("input", input));
+  return draw<numerics::Dropout>(call, key, x.data, call.result(x.shape),
+                                 {p, p < 1 ? 1 / (1 - p) : 0});
+}
+
+}  // namespace samebits

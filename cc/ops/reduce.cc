@@ -1,0 +1,57 @@
+#include "samebits/ops/reduce.h"
+
+#include <cmath>
+
+#include "samebits/ops/reduction.h"
+
+namespace samebits {
+namespace {
+
+Tensor sum_or_mean(Call& call, const TensorView& input, const Dims& dims, bool keepdim,
+                   bool divide) {
+  const TensorView x = call.floating("input", input);
+  const ReducedDims reduced(call, x.shape, dims);
+  Tensor result = call.result(reduced.result_shape(keepdim));
+  reduce_into(call, x, reduced, result);
+  if (divide)
+    call.map<numerics::DivideBy>(result, {result}, {static_cast<double>(reduced.terms())});
+  return call.finish(std::move(result));
+}
+
+}  // namespace
+
+Tensor sum(Context& context, const TensorView& input, const Dims& dims, bool keepdim,
+           const OptionalView& out) {
+  Call call(context, "sum", out);
+  return sum_or_mean(call, input, dims, keepdim, /*divide=*/false);
+}
+
+Tensor mean(Context& context, const TensorView& input, const Dims& dims, bool keepdim,
+            const OptionalView& out) {
+  Call call(context, "mean", out);
+  return sum_or_mean(call, input, dims, keepdim, /*divide=*/true);
+}
+
+Tensor norm(Context& context, const TensorView& input, double p, const Dims& dims, bool keepdim) {
+  Call call(context, "norm");
+  SAMEBITS_CHECK(p > 0, "norm: the order must be positive, got ", p);
+  const TensorView x = call.floating("input", input);
+  const ReducedDims reduced(call, x.shape, dims);
+  Tensor result = call.empty(reduced.result_shape(keepdim));
+  if (p == 1) {
+    reduce_into<numerics::SumOfMagnitudes>(call, x, reduced, result);
+  } else if (p == 2) {
+    reduce_into<numerics::SumOfSquares>(call, x, reduced, result);
+    call.map<numerics::Sqrt>(result, {result});
+  } else if (std::isinf(p)) {
+    reduce_into<numerics::LargestMagnitude>(call, x, reduced, result);
+  } else {
+    const TensorView powers = call.scratch(x.shape);
+    call.map<numerics::MagnitudePower>(powers, {x}, {p});
+    reduce_into(call, powers, reduced, result);
+    call.map<numerics::MagnitudePower>(result, {result}, {1 / p});
+  }
+  return result;
+}
+
+}  // namespace samebits

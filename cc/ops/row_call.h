@@ -1,0 +1,35 @@
+// Running a formula of numerics/rows.h, as one step of an operator.
+#pragma once
+
+#include "samebits/kernels/rows.h"
+#include "samebits/numerics/sum.h"
+#include "samebits/ops/call.h"
+
+namespace samebits {
+
+// The elements of a contiguous view, or null if there is none.
+template <class T>
+T* elements(const OptionalView& view) {
+  return view ? static_cast<T*>(view->data) : nullptr;
+}
+
+// An optional argument of the call's dtype, checked and made contiguous.
+inline OptionalView optional_dense(Call& call, const char* argument, const OptionalView& view,
+                                   const Dims& shape) {
+  if (!view) return std::nullopt;
+  return call.contiguous(call.floating(argument, *view, shape));
+}
+
+// Runs the formula make(T{}) on each row, unless they hold nothing.
+template <class Make>
+void run_rows(Call& call, const RowShape& shape, const Make& make) {
+  if (shape.outer == 0 || shape.size == 0 || shape.inner == 0) return;
+  SAMEBITS_CHECK(shape.size <= numerics::kMaxRowSize, call.name(), ": a row can have at most ",
+                 numerics::kMaxRowSize, " elements, got ", shape.size);
+  visit_floating(call.dtype(), [&](auto zero) {
+    const auto formula = make(zero);
+    call.run(RowJob{RowFormula(formula), shape});
+  });
+}
+
+}  // namespace samebits

@@ -1,0 +1,37 @@
+#include "samebits/cuda/warp.cuh"
+#include "samebits/kernels/embedding.h"
+
+namespace samebits::cuda {
+namespace {
+
+template <class Word>
+__global__ __launch_bounds__(kThreads) void look_up(const __grid_constant__ LookUpJob job) {
+  const int64_t position = global_thread();
+  if (position >= job.rows * job.width) return;
+  const int64_t index = job.indices[position / job.width];
+  static_cast<Word*>(job.out)[position] =
+      index < 0 ? Word{} : *job.table.as<const Word>().at(index, position % job.width);
+}
+
+template <class T>
+__global__ __launch_bounds__(kThreads) void add_named_rows(const __grid_constant__ AddRowsJob job) {
+  const int64_t position = global_thread();
+  if (position >= job.rows * job.width) return;
+  add_rows<T>(job, position / job.width, Element<T>{position % job.width});
+}
+
+}  // namespace
+
+void run(Context& context, const LookUpJob& job) {
+  visit_floating(job.dtype, [&]<class T>(T) {
+    launch(context, look_up<numerics::Bits<T>>, threads_for(job.rows * job.width), job);
+  });
+}
+
+void run(Context& context, const AddRowsJob& job) {
+  visit_floating(job.dtype, [&]<class T>(T) {
+    launch(context, add_named_rows<T>, threads_for(job.rows * job.width), job);
+  });
+}
+
+}  // namespace samebits::cuda

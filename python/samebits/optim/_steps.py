@@ -1,0 +1,103 @@
+"""One step of each optimizer, on the groups and the state of torch's class of that name."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.graph import increment_version
+
+from samebits import _native
+from samebits._errors import BadTypeError, BadValueError
+
+Group = dict[str, Any]
+
+_MOMENTS = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
+# torch keeps the count in a float32, where it stalls here. The bias corrections are 1 long before.
+_LAST_STEP = 1 << 24
+
+
+def check_options(name: str, group: Group) -> None:
+    """Refuses the options of torch's that we lack."""
+    for option in ("capturable", "differentiable"):
+        if group.get(option):
+            raise BadValueError(f"{name}: {option}=True is not implemented")
+    if not all(0 <= beta < 1 for beta in group.get("betas", ())):
+        raise BadValueError(f"{name}: the betas must lie in [0, 1), got {group['betas']}")
+
+
+def _check_parameter(name: str, param: Tensor, state: dict[str, Any]) -> None:
+    if param.dtype not in (torch.float32, torch.float64):
+        raise BadTypeError(f"{name}: parameters must be float32 or float64, got {param.dtype}")
+    wanted = param.shape, param.dtype, param.device, torch.strided
+    for key, each in (("gradient", param.grad), *state.items()):
+        if key == "step" or not isinstance(each, Tensor):
+            continue
+        if (found := (each.shape, each.dtype, each.device, each.layout)) != wanted:
+            raise BadValueError(f"{name}: a parameter's {key} must be {wanted}, got {found}")
+
+
+def _with_gradients(optimizer: torch.optim.Optimizer) -> Iterator[tuple[Group, Tensor]]:
+    """Checks all of them before it yields the first, so that an error leaves no step half taken."""
+    name = type(optimizer).__name__
+    found = []
+    for group in optimizer.param_groups:
+        check_options(name, group)
+        for param in group["params"]:
+            if param.grad is not None:
+                _check_parameter(name, param, optimizer.state.get(param, {}))
+                found.append((group, param))
+    yield from found
+
+
+def _update(operator: str, param: Tensor, state: list[Tensor | None], *options: Any) -> None:
+    _native.raw[operator](param, param.grad, *state, *options, True)
+    increment_version([param, *(each for each in state if each is not None)])
+
+
+def sgd(optimizer: torch.optim.Optimizer) -> None:
+    """Steps a `torch.optim.SGD`."""
+    for group, param in _with_gradients(optimizer):
+        buffer, first = None, False
+        if group["momentum"] != 0:
+            state = optimizer.state[param]
+            first = state.get("momentum_buffer") is None
+            if first:
+                state["momentum_buffer"] = torch.zeros_like(param)
+            buffer = state["momentum_buffer"]
+        numbers = [float(group[key]) for key in ("lr", "momentum", "dampening", "weight_decay")]
+        flags = bool(group["nesterov"]), bool(group["maximize"])
+        _update("sgd_step", param, [buffer], first, *numbers, *flags)
+
+
+def adam(optimizer: torch.optim.Optimizer) -> None:
+    """Steps a `torch.optim.Adam` or `AdamW`."""
+    for group, param in _with_gradients(optimizer):
+        state = optimizer.state[param]
+        if "step" not in state:
+            device = param.device if group["fused"] else "cpu"  # Where torch would look for it.
+            state["step"] = torch.zeros((), dtype=torch.float32, device=device)
+        kept = _MOMENTS if group["amsgrad"] else _MOMENTS[:2]
+        for key in kept:
+            if key not in state:
+                state[key] = torch.zeros_like(param)
+        moments = [state[key] if key in kept else None for key in _MOMENTS]
+        step = min(int(state["step"]) + 1, _LAST_STEP)
+        numbers = map(float, (group["lr"], *group["betas"], group["eps"], group["weight_decay"]))
+        flags = bool(group["decoupled_weight_decay"]), bool(group["maximize"])
+        _update("adam_step", param, moments, step, *numbers, *flags)
+        state["step"].fill_(step)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def take(
+    step: Callable[[torch.optim.Optimizer], None],
+    optimizer: torch.optim.Optimizer,
+    closure: Callable[[], Any] | None,
+) -> Any:
+    """The whole of `Optimizer.step`, which returns the closure's loss."""
+    with torch.enable_grad():  # type: ignore[no-untyped-call]
+        loss = None if closure is None else closure()
+    with torch.no_grad():
+        step(optimizer)
+    return loss
