@@ -1,8 +1,10 @@
+load("//tools/packaging:sdk.bzl", "sdk", "wheel_sdk")
 load("//tools/packaging:wheel.bzl", "wheel")
 
 exports_files([
     ".bazelversion",
     ".clang-tidy",
+    "docs/embedding.md",
     "pyproject.toml",
 ])
 
@@ -13,5 +15,17 @@ wheel(
     ],
     package = "//python/samebits",
     root = "python/",
+    sdk = ":wheel_sdk",
+    visibility = ["//visibility:public"],
+)
+
+wheel_sdk(
+    name = "wheel_sdk",
+    library = "//cc:samebits",
+)
+
+sdk(
+    name = "sdk",
+    library = "//cc:samebits",
     visibility = ["//visibility:public"],
 )

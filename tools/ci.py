@@ -130,6 +130,7 @@ def main(names: list[str]) -> int:
         "tests": _tests,
         "clang-tidy": partial(_lint, "clang-tidy"),
         "pip": _pip_install,
+        "consumer": lambda: _count(_run("tools/bazel", "run", "//tests/consumers:bazel_workspace")),
         **{name: partial(_other_machine, name, last_start) for name in _OTHER_MACHINES},
     }
     if unknown := [name for name in names if name not in steps]:

@@ -1,18 +1,29 @@
 """The command line.
 
 python -m samebits info      prints what was detected
+python -m samebits info --cmake-dir
+                             prints where CMake's find_package(samebits) should look
 python -m samebits selftest  checks every binding, instruction set and device against the golden
                              table, and exits with 1 on a mismatch
 """
 
 from collections.abc import Callable
+from pathlib import Path
 
-from absl import app
+from absl import app, flags
 
 import samebits
 
+_CMAKE_DIR = flags.DEFINE_bool("cmake-dir", False, "With info, print only the CMake files' folder.")
+
 
 def _info() -> int:
+    if _CMAKE_DIR.value:
+        folder = Path(__file__).absolute().parent / "lib/cmake/samebits"
+        if not folder.is_dir():
+            raise app.UsageError(f"There is no {folder}: only the installed wheel has one.")
+        print(folder)
+        return 0
     for key, value in samebits.info().items():
         text = ", ".join(value) or "none" if isinstance(value, list) else value
         print(f"{key:<16}{text}")

@@ -3,6 +3,7 @@
 Usage, from the root of the sources and in the wheel_tools environment:
   archives.py wheel FOLDER NAME_IN_WHEEL=FILE...
   archives.py sdist FOLDER
+  archives.py tar NAME.tar.gz FOLDER
 """
 
 import gzip
@@ -61,6 +62,19 @@ def write_wheel(folder: Path, files: dict[str, bytes]) -> Path:
     return _pack(folder, files, audit.overall_policy.name)
 
 
+def write_tar(path: Path, top: str, files: dict[str, tuple[bytes, bool]]) -> None:
+    """Writes a .tar.gz of the folder `top`, from each file's bytes and whether it is executable."""
+    with (
+        gzip.GzipFile(path, "wb", mtime=_TIMESTAMP) as compressed,
+        tarfile.open(fileobj=compressed, mode="w") as archive,
+    ):
+        for name, (content, executable) in sorted(files.items()):
+            entry = tarfile.TarInfo(f"{top}/{name}")
+            entry.size, entry.mtime = len(content), _TIMESTAMP
+            entry.mode = 0o755 if executable else 0o644
+            archive.addfile(entry, io.BytesIO(content))
+
+
 def write_sdist(folder: Path) -> Path:
     """Writes a source distribution of the current folder."""
     release, metadata = _project()
@@ -71,15 +85,7 @@ def write_sdist(folder: Path) -> Path:
                 files[str(source)] = (source.read_bytes(), os.access(source, os.X_OK))
 
     path = folder / f"{release}.tar.gz"
-    with (
-        gzip.GzipFile(path, "wb", mtime=_TIMESTAMP) as compressed,
-        tarfile.open(fileobj=compressed, mode="w") as archive,
-    ):
-        for name, (content, executable) in sorted(files.items()):
-            entry = tarfile.TarInfo(f"{release}/{name}")
-            entry.size, entry.mtime = len(content), _TIMESTAMP
-            entry.mode = 0o755 if executable else 0o644
-            archive.addfile(entry, io.BytesIO(content))
+    write_tar(path, release, files)
     return path
 
 
@@ -90,5 +96,12 @@ if __name__ == "__main__":
             write_wheel(Path(destination), {name: Path(file).read_bytes() for name, file in pairs})
         case ["sdist", destination]:
             print(write_sdist(Path(destination)).name)
+        case ["tar", destination, top]:
+            contents = {
+                str(file.relative_to(top)): (file.read_bytes(), file.suffix == ".so")
+                for file in Path(top).rglob("*")
+                if file.is_file()
+            }
+            write_tar(Path(destination), Path(destination).name.removesuffix(".tar.gz"), contents)
         case _:
             sys.exit(__doc__)

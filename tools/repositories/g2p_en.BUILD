@@ -1,0 +1,4 @@
+exports_files([
+    "checkpoint20.npz",
+    "g2p.py",
+])
