@@ -1,4 +1,8 @@
 // A loop of nothing but fused multiply-adds on registers: the limit of any arithmetic.
+#include <pthread.h>
+#include <sched.h>
+
+#include <atomic>
 #include <cstdint>
 #include <thread>
 #include <vector>
@@ -40,10 +44,27 @@ constexpr int64_t kTurns = 3'000'000;
 
 }  // namespace
 
-// The same on several threads at once.
+// The same on several threads at once, each on a core of its own. Left to itself, the scheduler can
+// take longer to spread them out than the loop lasts.
 extern "C" [[gnu::visibility("default")]] int64_t samebits_peak(bool avx512, int threads) {
-  std::vector<std::jthread> others;
-  others.reserve(threads);
-  for (int i = 1; i < threads; ++i) others.emplace_back([=] { spin(avx512); });
-  return threads * spin(avx512);
+  if (threads == 1) return spin(avx512);
+  cpu_set_t allowed;
+  sched_getaffinity(0, sizeof(allowed), &allowed);
+  std::atomic<int64_t> total = 0;
+  std::atomic<bool> placed = false;
+  std::vector<std::jthread> team;
+  for (int core = 0; core < CPU_SETSIZE && std::ssize(team) < threads; ++core) {
+    if (!CPU_ISSET(core, &allowed)) continue;
+    team.emplace_back([&] {
+      placed.wait(false);
+      total += spin(avx512);
+    });
+    cpu_set_t own = {};
+    CPU_SET(core, &own);
+    pthread_setaffinity_np(team.back().native_handle(), sizeof(own), &own);
+  }
+  placed = true;
+  placed.notify_all();
+  team.clear();
+  return total;
 }

@@ -13,7 +13,7 @@ from benchmarks.row import Contest, Row
 
 
 def _matmul(m: int, k: int, n: int, turns: str, dtype: torch.dtype, device: str) -> Contest:
-    """`turns` has a T for each operand that is transposed in memory, and an N for one that is not."""
+    """`turns` has a T for each operand that is transposed in memory, and otherwise an N."""
     a, b = (
         torch.randn(shape[::-1] if turn == "T" else shape, dtype=dtype, device=device)
         for shape, turn in zip(((m, k), (k, n)), turns, strict=True)

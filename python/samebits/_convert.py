@@ -41,10 +41,8 @@ def convert(model: Model) -> Model:
             plain.append(module)
             continue
         cause = "has its own forward" if type(module) in ours else "is a subclass of torch's layer"
-        warnings.warn(
-            f"samebits.convert leaves {path or 'the model'} as it is: {type(module).__name__} {cause}",
-            stacklevel=2,
-        )
+        where, kind = path or "the model", type(module).__name__
+        warnings.warn(f"samebits.convert leaves {where} as it is: {kind} {cause}", stacklevel=2)
     # After the warnings, which may be errors.
     for module in plain:
         module.__class__ = ours[type(module)]
