@@ -19,6 +19,7 @@ _THREADS = flags.DEFINE_multi_integer(
 _ROUNDS = flags.DEFINE_integer("rounds", 7, "Turns for each contestant.", lower_bound=2)
 _AVX2 = flags.DEFINE_bool("avx2", False, "Holds samebits, torch and OpenBLAS to AVX2.")
 _COMPILE = flags.DEFINE_bool("compile", True, "Whether torch.compile is among the peers.")
+_SCALING = flags.DEFINE_bool("scaling", False, "Measures peak memory and growth instead.")
 _JSON = flags.DEFINE_string("json", None, "Where to write every figure.")
 _PLOT = flags.DEFINE_string("plot", None, "Where to draw the ratios, as .png or .svg.")
 
@@ -46,8 +47,11 @@ def _main(argv: list[str]) -> None:
     except re.error as error:
         raise app.UsageError(f"--filter is not a regular expression: {error}") from None
     _set_environment()
-    from benchmarks import peers, report, run
+    from benchmarks import peers, report, run, scaling
 
+    if _SCALING.value:
+        scaling.report()
+        return
     peers.options.compile = _COMPILE.value
     device = _DEVICE.value
     if device == "cuda" and not peers.has_gpu():

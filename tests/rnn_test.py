@@ -78,7 +78,9 @@ class AgainstTorchTest(parameterized.TestCase):
         found = [results_and_gradients(layer, [x], x) for layer in (ours, theirs)]
         exact = results_and_gradients(theirs.double(), [x], x.double())
         for index, (mine, other, truth) in enumerate(zip(*found, exact, strict=True)):
-            self.assertLessEqual((mine - truth).norm(), 1.5 * (other - truth).norm(), index)
+            # torch's GRU adds up its two bias gradients in shorter runs than our leaves of 128.
+            factor = 2 if cell == "GRU" and index >= len(exact) - 2 else 1.5
+            self.assertLessEqual((mine - truth).norm(), factor * (other - truth).norm(), index)
 
     @parameterized.parameters("LSTM", "GRU")
     def test_backward_in_eval_mode(self, cell):

@@ -16,8 +16,8 @@ def exp(input: Array, *, out: Array | None = None) -> Array:
         out: Where to write the result, instead of a new array.
 
     Example:
-        >>> samebits.exp(np.array([0.0, 1.0])).tolist()
-        [1.0, 2.718281828459045]
+        >>> samebits.exp(np.array([0.0, 1.0]))
+        array([1.        , 2.71828183])
     """
     result: Array = call("exp", input) if out is None else call_into(out, "exp", input)
     return result
