@@ -51,6 +51,8 @@ struct RowShape {
   int64_t outer = 0;
   int64_t size = 0;  // At most numerics::kMaxRowSize.
   int64_t inner = 1;
+  // For the CPU alone: the rows that share a lane of a sum over rows run in order, on one thread.
+  bool by_lane = false;
 };
 
 struct RowJob {

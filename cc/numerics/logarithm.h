@@ -41,7 +41,7 @@ SAMEBITS_INLINE V log_of_normal(V x, V shift) {
                        -0x1.016f2d18a0f52p-4, 0x1.d588e1ce5b9abp-5, -0x1.91663e0b0092ap-6);
   }
   const V low = fma(f * f, curvature, n * constant<V>(0x1.7f7d1cp-20F, -0x1.8432a1b0e2634p-43));
-  return fma(n, constant<V>(0x1.62e4p-1F, 0x1.62e42fefa4p-1), f) + low;
+  return fma(n, constant<V>(0x1.62e4p-1F, 0x1.62e42fefa4p-1), f + low);
 }
 
 }  // namespace detail

@@ -5,7 +5,7 @@
 //   row.index, row.size   which row this is, and its length, which is not zero
 //   row.offset            where it starts in a tensor
 //   row.sum(term)         the sum of term(at) over the row, in the order of sum.h
-//   row.largest(term)     the largest term that is not NaN
+//   row.largest(term)     the largest term, or anything if one is NaN
 //   row.each(body)        body(at) for each element
 //   row.only(i, body)     body() once, after any store to element i
 //
@@ -16,10 +16,12 @@
 #include "samebits/numerics/exponential.h"
 #include "samebits/numerics/lane.h"
 #include "samebits/numerics/logarithm.h"
+#include "samebits/numerics/sum.h"
 
 namespace samebits::numerics {
 
-// The largest element, with a zero of either sign as +0.
+// The largest element, with a zero of either sign as +0. It does not matter in a row with a NaN,
+// whose sum of exponentials is NaN.
 template <class Row, class T>
 SAMEBITS_INLINE auto top_of(const Row& row, const T* x) {
   const auto top = row.largest([&](auto at) { return at.load(x); });
@@ -168,10 +170,16 @@ struct LayerNormBackward {
     const auto h = [&](auto at) { return at.load(g) * load_or_one(at, weight); };
     const T level = row.sum(h) / n.count;
     const T slope = row.sum([&](auto at) { return h(at) * n(at); }) / n.count;
+    const int64_t lane = row.index / kSumBlock * kSumLanes + row.index % kSumLanes;
+    const int64_t place = by_lane ? lane * row.size : row.offset;
+    const auto keep = [&](auto at, auto term, T* terms) {
+      if (terms != nullptr) at.store(by_lane ? at.load(terms + place) + term : term, terms + place);
+    };
     row.each([&](auto at) {
       const auto normalized = n(at);
       const auto change = fma(normalized, at(-slope), h(at) - at(level)) * at(n.scale);
-      if (weight_terms != nullptr) at.store(at.load(g) * normalized, weight_terms + row.offset);
+      keep(at, at.load(g) * normalized, weight_terms);
+      keep(at, at.load(g), bias_terms);
       at.store(canonical(change), dx);
     });
   }
@@ -182,6 +190,8 @@ struct LayerNormBackward {
   T eps;
   T* out;
   T* weight_terms;  // g * n, whose columns sum to the weight's gradient. Or null.
+  T* bias_terms;    // g, likewise.
+  bool by_lane;     // Whether each is added onto its row's lane of that sum, rather than stored.
 };
 
 }  // namespace samebits::numerics

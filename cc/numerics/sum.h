@@ -60,13 +60,13 @@ struct LargestMagnitude : SumOfMagnitudes {
 
 using Reductions = TypeList<Sum, SumOfSquares, SumOfMagnitudes, LargestMagnitude>;
 
-// Passes over NaNs. The sign of a zero result depends on the order.
+// The result depends on the order if a term is NaN, and so does the sign of a zero.
 struct Largest {
   static constexpr float kStart = -std::numeric_limits<float>::infinity();
 
   template <class V>
   SAMEBITS_INLINE static V join(V a, V b) {
-    return at_least(a, b);
+    return at_least(b, a);  // The other way round, nvcc makes it the hardware's maximum.
   }
 };
 

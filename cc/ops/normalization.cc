@@ -91,26 +91,50 @@ LayerNormGradients layer_norm_backward(Context& context, const TensorView& grad,
                                        const OptionalView& weight, double eps, bool for_weight,
                                        bool for_bias) {
   Call call(context, "layer_norm_backward");
-  const RowShape rows = normalized_rows(call, input.shape, normalized_shape);
+  RowShape rows = normalized_rows(call, input.shape, normalized_shape);
   const TensorView x = call.contiguous(call.floating("input", input));
   const TensorView g = call.contiguous(call.floating("grad", grad, x.shape));
   const OptionalView w = optional_dense(call, "weight", weight, normalized_shape);
-  const OptionalView terms = for_weight ? call.scratch(x.shape) : OptionalView();
+  // On the CPU, the first stage of the sums over rows is taken on the way, while a row is in cache.
+  // A GPU would have too few lanes to fill it.
+  rows.by_lane = !call.device().is_cuda() && rows.outer >= int64_t{2} * numerics::kSumLanes &&
+                 (for_weight || for_bias);
+  const Dims kept = rows.by_lane
+                        ? Dims{numerics::count_blocks(rows.outer), numerics::kSumLanes, rows.size}
+                        : Dims{rows.outer, rows.size};
+  const auto terms_for = [&](bool wanted) {
+    OptionalView terms = wanted ? call.scratch(kept) : OptionalView();
+    if (terms && rows.by_lane) call.zero(*terms);
+    return terms;
+  };
+  const OptionalView weight_terms = terms_for(for_weight);
+  const OptionalView bias_terms = terms_for(for_bias && rows.by_lane);
+
   LayerNormGradients d;
   d.input = call.empty(x.shape);
   run_rows(call, rows, [&]<class T>(T) {
-    return numerics::LayerNormBackward<T>{g.data_as<T>(),       x.data_as<T>(),
-                                          elements<T>(w),       static_cast<T>(eps),
-                                          d.input.data_as<T>(), elements<T>(terms)};
+    return numerics::LayerNormBackward<T>{.grad = g.data_as<T>(),
+                                          .input = x.data_as<T>(),
+                                          .weight = elements<T>(w),
+                                          .eps = static_cast<T>(eps),
+                                          .out = d.input.data_as<T>(),
+                                          .weight_terms = elements<T>(weight_terms),
+                                          .bias_terms = elements<T>(bias_terms),
+                                          .by_lane = rows.by_lane};
   });
-  const auto sum_of_rows = [&](const TensorView& view) {
-    const Dims shape = {rows.outer, rows.size};
+
+  const auto sum_of_rows = [&](TensorView terms) {
+    if (rows.by_lane) {
+      const TensorView blocks = call.scratch(kept.without(1));
+      reduce_into(call, terms, ReducedDims(call, kept, {1}), blocks);
+      terms = blocks;
+    }
     Tensor total = call.empty(normalized_shape);
-    reduce_into(call, view.reshape(shape), ReducedDims(call, shape, {0}), total);
+    reduce_into(call, terms, ReducedDims(call, terms.shape, {0}), total);
     return total;
   };
-  if (terms) d.weight = sum_of_rows(*terms);
-  if (for_bias) d.bias = sum_of_rows(g);
+  if (weight_terms) d.weight = sum_of_rows(*weight_terms);
+  if (for_bias) d.bias = sum_of_rows(bias_terms ? *bias_terms : g.reshape(kept));
   return d;
 }
 

@@ -98,10 +98,17 @@ def draw_key(name: str, generator: Any, for_torch: bool) -> Any:
     return key if for_torch else key.numpy()
 
 
+def _shape(name: str, sizes: tuple[Any, ...], size: Any) -> Any:
+    if bool(sizes) == (size is not None):
+        raise BadTypeError(f"{name}: give the shape once, as integers or as a sequence of them")
+    if len(sizes) == 1 and isinstance(sizes[0], tuple | list):
+        return sizes[0]
+    return sizes or size
+
+
 def _create(
-    name: str, size: Any, scalars: Any, generator: Any, out: Any, dtype: Any, *options: Any
+    name: str, shape: Any, scalars: Any, generator: Any, out: Any, dtype: Any, *options: Any
 ) -> Any:
-    shape = size[0] if len(size) == 1 and isinstance(size[0], tuple | list) else size
     chosen = getattr(out, "dtype", None) if dtype is None else dtype
     for_numpy = isinstance(chosen, np.dtype) or (type(chosen) is type and chosen is not float)
     key = draw_key(name, generator, not for_numpy)
@@ -109,7 +116,8 @@ def _create(
 
 
 def rand(
-    *size: Any,
+    *sizes: Any,
+    size: Any = None,
     generator: Any = None,
     out: Any = None,
     dtype: Any = None,
@@ -120,7 +128,8 @@ def rand(
     """Uniform numbers in [0, 1): multiples of 2⁻²⁴ in float32, and of 2⁻⁵³ in float64.
 
     Args:
-        *size: The shape, as integers or as one sequence of them.
+        *sizes: The shape, as integers or as one sequence of them.
+        size: That sequence, by name instead.
         generator: A `Generator`, or a torch.Generator on the CPU. By default it is torch's own CPU
             generator on every device, which `torch.manual_seed` seeds.
         out: Where to write the result, instead of a new array.
@@ -136,11 +145,13 @@ def rand(
         >>> samebits.rand(2, generator=samebits.Generator(), dtype=np.float32).tolist()
         [0.3990464210510254, 0.8805201649665833]
     """
-    return _create("rand", size, (0.0, 1.0), generator, out, dtype, layout, device, requires_grad)
+    shape = _shape("rand", sizes, size)
+    return _create("rand", shape, (0.0, 1.0), generator, out, dtype, layout, device, requires_grad)
 
 
 def randn(
-    *size: Any,
+    *sizes: Any,
+    size: Any = None,
     generator: Any = None,
     out: Any = None,
     dtype: Any = None,
@@ -157,8 +168,8 @@ def randn(
         >>> round(samebits.randn(100_000).std().item(), 1)
         1.0
     """
-    scalars = 0.0, 1.0, None, None
-    return _create("randn", size, scalars, generator, out, dtype, layout, device, requires_grad)
+    shape, scalars = _shape("randn", sizes, size), (0.0, 1.0, None, None)
+    return _create("randn", shape, scalars, generator, out, dtype, layout, device, requires_grad)
 
 
 def dropout(
@@ -184,8 +195,8 @@ def dropout(
         >>> samebits.dropout(np.ones(4, np.float32), generator=samebits.Generator()).tolist()
         [0.0, 2.0, 2.0, 2.0]
     """
-    if not 0 <= p <= 1:
-        raise BadValueError(f"dropout: p must lie in [0, 1], got {p}")
+    if not (isinstance(p, int | float | np.floating) and 0 <= p <= 1):
+        raise BadValueError(f"dropout: p must lie in [0, 1], got {p!r}")
     if not training or p == 0:
         return input
     torch = sys.modules.get("torch")

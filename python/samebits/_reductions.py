@@ -44,7 +44,7 @@ def _sum_integers(input: Any, dim: Any, keepdim: bool, dtype: Any, out: Any) -> 
     try:
         if isinstance(input, np.ndarray):
             axis = (tuple(dim) or None) if isinstance(dim, tuple | list) else dim
-            return np.asarray(input.sum(axis, dtype or np.int64, out, keepdim))
+            return np.asarray(np.sum(input, axis, dtype or np.int64, out, keepdims=keepdim))
         import torch
 
         return torch.sum(input, dim, keepdim, dtype=dtype, out=out)
@@ -76,12 +76,14 @@ def sum(
         >>> samebits.sum(torch.tensor([[1.0, 2.0], [3.0, 4.0]]), dim=0).tolist()
         [4.0, 6.0]
     """
-    result: Array
-    given = getattr(input, "dtype", None)
-    if _is_integral(given) and _is_integral(dtype or getattr(out, "dtype", given)):
-        result = _sum_integers(input, dim, keepdim, dtype, out)
-    else:
-        result = _reduce("sum", input, dim, keepdim, dtype, out)
+    floating = hasattr(input, "is_floating_point") and input.is_floating_point()  # A quick way out.
+    given = None if floating else getattr(input, "dtype", None)
+    exact = _is_integral(given) and _is_integral(dtype or getattr(out, "dtype", given))
+    result: Array = (
+        _sum_integers(input, dim, keepdim, dtype, out)
+        if exact
+        else _reduce("sum", input, dim, keepdim, dtype, out)
+    )
     return result
 
 

@@ -95,6 +95,11 @@ emulated_pytest_test(
     srcs = ["parity_test.py"],
 )
 
+emulated_pytest_test(
+    name = "training_test",
+    srcs = ["training_test.py"],
+)
+
 cuda_library(
     name = "sample_kernels",
     srcs = ["sample_kernels.cu"],

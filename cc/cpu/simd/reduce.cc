@@ -12,8 +12,13 @@ using numerics::kSumLanes;
 template <class Reduction, class T>
 [[gnu::flatten]] void reduce_each(const T* input, int64_t rows, int size, T* out) {
   for (int64_t row = 0; row < rows; ++row) {
-    out[row] = numerics::canonical(reduce_stretches<Reduction, T>(
-        row * size, size, [&](auto at) { return Reduction::term(at.load(input)); }));
+    out[row] = numerics::canonical(reduce_stretches<Reduction, T>(row * size, size, [&](auto at) {
+      // The processor's own prefetching stops at each page, and one stream gives it too little.
+      constexpr uintptr_t kBytesAhead = 8192;
+      __builtin_prefetch(
+          reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(input + at.start) + kBytesAhead));
+      return Reduction::term(at.load(input));
+    }));
   }
 }
 

@@ -8,8 +8,10 @@ namespace {
 // Each takes a copy of its formula, which the compiler then knows that the stores cannot change.
 
 template <class T, class Formula>
-[[gnu::flatten, gnu::noinline]] void walk_last_dim(Formula formula, int64_t size, Range rows) {
-  for (int64_t row = rows.begin; row < rows.end; ++row) formula(Row<T>{row, size, row * size});
+[[gnu::flatten, gnu::noinline]] void walk_last_dim(Formula formula, int64_t size, Range rows,
+                                                   int step) {
+  for (int64_t row = rows.begin; row < rows.end; row += step)
+    formula(Row<T>{row, size, row * size});
 }
 
 template <class T, class Formula>
@@ -26,7 +28,7 @@ template <class T, class Formula>
 }
 
 template <class T, class Formula>
-[[gnu::flatten, gnu::noinline]] void step(Formula formula, Range elements) {
+[[gnu::flatten, gnu::noinline]] void update(Formula formula, Range elements) {
   for_each_at<T>(elements.size(), [&](auto at) {
     at.start += elements.begin;
     formula(at);
@@ -35,17 +37,17 @@ template <class T, class Formula>
 
 }  // namespace
 
-void walk_rows(const RowJob& job, Range rows) {
+void walk_rows(const RowJob& job, Range rows, int step) {
   job.formula.visit([&]<class Formula, class T>(const Formula& formula, T) {
     if constexpr (kTakesAnyDim<Formula, T>) {
       if (job.shape.inner > 1) return walk_middle_dim<T>(formula, job.shape, rows);
     }
-    walk_last_dim<T>(formula, job.shape.size, rows);
+    walk_last_dim<T>(formula, job.shape.size, rows, step);
   });
 }
 
 void take_step(const StepJob& job, Range elements) {
-  job.formula.visit([&]<class T>(const auto& formula, T) { step<T>(formula, elements); });
+  job.formula.visit([&]<class T>(const auto& formula, T) { update<T>(formula, elements); });
 }
 
 }  // namespace samebits::cpu::SAMEBITS_ISA

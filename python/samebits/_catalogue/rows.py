@@ -47,6 +47,7 @@ def _softmax_backward(variant: str, new: Inputs) -> Arguments:
 _NORMS = {
     "rows": ((70, 253), 1, True, True),
     "long": ((2, 3, 1500), 2, True, False),
+    "many rows": ((4200, 5), 1, True, True),
     "plain": ((2, 3, 32), 1, False, False),
     "one": ((5, 1), 1, False, True),
     "edges": ((30, 11), 1, True, True),

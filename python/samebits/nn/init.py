@@ -95,9 +95,15 @@ def trunc_normal_(
     return _draw("randn", tensor, generator, mean, std, a, b)
 
 
+def _square(name: str, number: float) -> _Fraction:
+    if not _math.isfinite(number):
+        raise _errors.BadValueError(f"{name} must be finite, got {number}")
+    return _Fraction(float(number)) ** 2
+
+
 def _squared_gain(nonlinearity: str, slope: float | None) -> _Fraction:
     if nonlinearity == "leaky_relu":
-        return 2 / (1 + _Fraction(0.01 if slope is None else slope) ** 2)
+        return 2 / (1 + _square("calculate_gain: the slope", 0.01 if slope is None else slope))
     if nonlinearity not in _SQUARED_GAINS:
         raise _errors.BadValueError(f"calculate_gain: unknown nonlinearity {nonlinearity!r}")
     return _SQUARED_GAINS[nonlinearity]
@@ -119,7 +125,7 @@ def _fans(name: str, tensor: _Tensor) -> dict[str, int]:
 
 
 def _xavier_variance(name: str, tensor: _Tensor, gain: float) -> _Fraction:
-    return 2 * _Fraction(gain) ** 2 / sum(_fans(name, tensor).values())
+    return 2 * _square(f"{name}: gain", gain) / sum(_fans(name, tensor).values())
 
 
 def _kaiming_variance(name: str, tensor: _Tensor, a: float, mode: str, kind: str) -> _Fraction:

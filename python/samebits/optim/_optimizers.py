@@ -29,7 +29,7 @@ class _Fused(torch.optim.Optimizer):
         super().add_param_group(param_group)
 
 
-class SGD(_Fused, torch.optim.SGD):  # type: ignore[misc]
+class SGD(_Fused, torch.optim.SGD):
     """`torch.optim.SGD`, with its arguments. State dicts load both ways.
 
     Parameters are float32 or float64, with dense gradients. `foreach` and `fused` have no effect,
@@ -48,7 +48,7 @@ class SGD(_Fused, torch.optim.SGD):  # type: ignore[misc]
         return _steps.take(_steps.sgd, self, closure)
 
 
-class Adam(_Fused, torch.optim.Adam):  # type: ignore[misc]
+class Adam(_Fused, torch.optim.Adam):
     """`torch.optim.Adam`, with its arguments. State dicts load both ways.
 
     Parameters are float32 or float64, with dense gradients. `foreach` and `fused` have no effect on
@@ -67,7 +67,7 @@ class Adam(_Fused, torch.optim.Adam):  # type: ignore[misc]
         return _steps.take(_steps.adam, self, closure)
 
 
-class AdamW(_Fused, torch.optim.AdamW):  # type: ignore[misc]
+class AdamW(_Fused, torch.optim.AdamW):
     """`torch.optim.AdamW`: `Adam`, with the weight decay applied to the parameter itself.
 
     Example:

@@ -96,7 +96,7 @@ def take(
     closure: Callable[[], Any] | None,
 ) -> Any:
     """The whole of `Optimizer.step`, which returns the closure's loss."""
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         loss = None if closure is None else closure()
     with torch.no_grad():
         step(optimizer)
