@@ -2,11 +2,6 @@
 
 Each function fills a tensor in place, without recording a gradient, and returns it. The random ones
 take float32 or float64, and a `generator` as `samebits.rand` does.
-
-Example:
-    >>> weight = samebits.nn.init.xavier_uniform_(torch.empty(2, 4))
-    >>> bool(weight.abs().max() <= 1)
-    True
 """
 
 import fractions as _fractions
@@ -14,14 +9,12 @@ import math as _math
 import typing as _typing
 
 import torch as _torch
-from torch.nn.init import dirac_, eye_, ones_, zeros_  # These do no arithmetic.
 
 from samebits import _dtypes, _errors, _exact, _matmul, _native, _random
 
 __all__ = [
     "calculate_gain",
     "constant_",
-    "dirac_",
     "eye_",
     "kaiming_normal_",
     "kaiming_uniform_",
@@ -65,21 +58,66 @@ def _number(value: float, tensor: _Tensor) -> _Tensor:
 
 
 def constant_(tensor: _Tensor, val: float) -> _Tensor:
-    """The nearest number to `val`."""
+    """The nearest number to `val`.
+
+    Example:
+        >>> samebits.nn.init.constant_(torch.empty(2), 0.5).tolist()
+        [0.5, 0.5]
+    """
     if tensor.is_floating_point():
         return _round_into(tensor, _number(val, tensor))
     return _torch.nn.init.constant_(tensor, val)
 
 
+def ones_(tensor: _Tensor) -> _Tensor:
+    """Ones.
+
+    Example:
+        >>> samebits.nn.init.ones_(torch.empty(2)).tolist()
+        [1.0, 1.0]
+    """
+    return _torch.nn.init.ones_(tensor)
+
+
+def zeros_(tensor: _Tensor) -> _Tensor:
+    """Zeros.
+
+    Example:
+        >>> samebits.nn.init.zeros_(torch.empty(2)).tolist()
+        [0.0, 0.0]
+    """
+    return _torch.nn.init.zeros_(tensor)
+
+
+def eye_(tensor: _Tensor) -> _Tensor:
+    """The identity matrix.
+
+    Example:
+        >>> samebits.nn.init.eye_(torch.empty(2, 2)).tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+    """
+    return _torch.nn.init.eye_(tensor)
+
+
 def uniform_(tensor: _Tensor, a: float = 0.0, b: float = 1.0, generator: _Any = None) -> _Tensor:
-    """Uniform in [a, b)."""
+    """Uniform in [a, b).
+
+    Example:
+        >>> samebits.nn.init.uniform_(torch.empty(1000), 2, 3).floor().unique().tolist()
+        [2.0]
+    """
     return _draw("rand", tensor, generator, a, b)
 
 
 def normal_(
     tensor: _Tensor, mean: float = 0.0, std: float = 1.0, generator: _Any = None
 ) -> _Tensor:
-    """Normal."""
+    """Normal.
+
+    Example:
+        >>> round(samebits.nn.init.normal_(torch.empty(100_000)).std().item(), 1)
+        1.0
+    """
     return _draw("randn", tensor, generator, mean, std, None, None)
 
 
@@ -91,7 +129,12 @@ def trunc_normal_(
     b: float = 2.0,
     generator: _Any = None,
 ) -> _Tensor:
-    """Normal, but only within [a, b]. The values grow coarse if that is far out in a tail."""
+    """Normal, but only within [a, b]. The values grow coarse if that is far out in a tail.
+
+    Example:
+        >>> bool(samebits.nn.init.trunc_normal_(torch.empty(1000)).abs().max() <= 2)
+        True
+    """
     return _draw("randn", tensor, generator, mean, std, a, b)
 
 
@@ -110,7 +153,12 @@ def _squared_gain(nonlinearity: str, slope: float | None) -> _Fraction:
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """The gain that torch recommends for a nonlinearity. `param` is a leaky ReLU's slope."""
+    """The gain that torch recommends for a nonlinearity. `param` is a leaky ReLU's slope.
+
+    Example:
+        >>> samebits.nn.init.calculate_gain("relu")
+        1.4142135623730951
+    """
     return _exact.root(_squared_gain(nonlinearity, param))
 
 
@@ -141,12 +189,22 @@ def _uniform_with(variance: _Fraction, tensor: _Tensor, generator: _Any) -> _Ten
 
 
 def xavier_uniform_(tensor: _Tensor, gain: float = 1.0, generator: _Any = None) -> _Tensor:
-    """Uniform about 0, with a variance of 2 · gain² / (fan_in + fan_out)."""
+    """Uniform about 0, with a variance of 2 · gain² / (fan_in + fan_out).
+
+    Example:
+        >>> round(samebits.nn.init.xavier_uniform_(torch.empty(100, 100)).std().item(), 1)
+        0.1
+    """
     return _uniform_with(_xavier_variance("xavier_uniform_", tensor, gain), tensor, generator)
 
 
 def xavier_normal_(tensor: _Tensor, gain: float = 1.0, generator: _Any = None) -> _Tensor:
-    """Normal about 0, with a variance of 2 · gain² / (fan_in + fan_out)."""
+    """Normal about 0, with a variance of 2 · gain² / (fan_in + fan_out).
+
+    Example:
+        >>> round(samebits.nn.init.xavier_normal_(torch.empty(100, 100)).std().item(), 1)
+        0.1
+    """
     variance = _xavier_variance("xavier_normal_", tensor, gain)
     return normal_(tensor, 0.0, _exact.root(variance), generator)
 
@@ -158,7 +216,12 @@ def kaiming_uniform_(
     nonlinearity: str = "leaky_relu",
     generator: _Any = None,
 ) -> _Tensor:
-    """Uniform about 0, with a variance of gain² / fan."""
+    """Uniform about 0, with a variance of gain² / fan.
+
+    Example:
+        >>> round(samebits.nn.init.kaiming_uniform_(torch.empty(100, 50)).std().item(), 1)
+        0.2
+    """
     variance = _kaiming_variance("kaiming_uniform_", tensor, a, mode, nonlinearity)
     return _uniform_with(variance, tensor, generator)
 
@@ -170,7 +233,12 @@ def kaiming_normal_(
     nonlinearity: str = "leaky_relu",
     generator: _Any = None,
 ) -> _Tensor:
-    """Normal about 0, with a variance of gain² / fan."""
+    """Normal about 0, with a variance of gain² / fan.
+
+    Example:
+        >>> round(samebits.nn.init.kaiming_normal_(torch.empty(100, 50)).std().item(), 1)
+        0.2
+    """
     variance = _kaiming_variance("kaiming_normal_", tensor, a, mode, nonlinearity)
     return normal_(tensor, 0.0, _exact.root(variance), generator)
 
@@ -179,6 +247,10 @@ def orthogonal_(tensor: _Tensor, gain: float = 1, generator: _Any = None) -> _Te
     """`gain` times a random matrix with orthonormal rows, or columns if it has fewer of those.
 
     Dims after the first are flattened. It is Gram–Schmidt on normal numbers, in float64.
+
+    Example:
+        >>> round(samebits.nn.init.orthogonal_(torch.empty(3, 5))[0].norm().item(), 5)
+        1.0
     """
     _fans("orthogonal_", tensor)
     if tensor.numel() == 0 or tensor.is_meta:
