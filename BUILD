@@ -11,6 +11,7 @@ exports_files([
 wheel(
     name = "wheel",
     metadata = [
+        "README.md",
         "pyproject.toml",
     ],
     package = "//python/samebits",
