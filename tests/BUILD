@@ -44,3 +44,10 @@ samebits_binary(
     srcs = ["exhaustive.cc"],
     deps = ["//cc:samebits"],
 )
+
+pytest_test(
+    name = "huge",
+    srcs = ["huge.py"],
+    tags = ["manual"],
+    deps = [":support"],
+)

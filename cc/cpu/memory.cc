@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "samebits/cpu/parallel.h"
-#include "samebits/cpu/strided.h"
+#include "samebits/kernels/move.h"
 
 namespace samebits::cpu {
 namespace {
@@ -12,22 +12,7 @@ constexpr int64_t kBytesPerTask = int64_t{128} << 10;
 
 }  // namespace
 
-void run(Context& context, const CopyJob& job) {
-  const int64_t size = size_of(job.from.dtype);
-  const Strided from = {job.from.data, Layout(job.from.shape, job.from.strides)};
-  const Layout to(job.to.shape, job.to.strides);
-  parallel_ranges(context, job.from.numel(), kBytesPerTask / size, [&](Range range) {
-    if (to.is_contiguous()) {
-      return gather(from, size, range, static_cast<char*>(job.to.data) + range.begin * size);
-    }
-    constexpr int64_t kBufferBytes = 8192;
-    char buffer[kBufferBytes];
-    for (int64_t begin = range.begin; begin < range.end; begin += kBufferBytes / size) {
-      const Range part = {begin, smaller(range.end, begin + kBufferBytes / size)};
-      scatter(read(from, size, part, buffer), size, part, job.to.data, to);
-    }
-  });
-}
+void run(Context& context, const CopyJob& job) { run(context, MoveJob(job.from, job.to)); }
 
 void run(Context& /*context*/, const TransferJob& job) { std::memcpy(job.to, job.from, job.bytes); }
 

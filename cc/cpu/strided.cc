@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "samebits/kernels/move.h"
+
 namespace samebits::cpu {
 namespace {
 
@@ -31,49 +33,32 @@ void for_each_run(const Layout& layout, Range positions, const Run& run) {
   }
 }
 
-template <int64_t Size>
-void copy_run(const char* from, int64_t from_stride, char* to, int64_t to_stride, int64_t count) {
-  if (from_stride == 1 && to_stride == 1) {
-    std::memcpy(to, from, count * Size);
-    return;
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    std::memcpy(to + i * to_stride * Size, from + i * from_stride * Size, Size);
-  }
-}
-
-template <class Function>
-void visit_size(int64_t size, const Function& function) {
-  switch (size) {
+template <class Word>
+void copy_run(const Word* from, int64_t stride, Word* to, int64_t count) {
+  const auto copy = [=](int64_t step) {
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i, from + i * step, sizeof(Word));
+  };
+  // A constant stride lets the compiler vectorise.
+  switch (stride) {
     case 1:
-      return function.template operator()<1>();
-    case 2:
-      return function.template operator()<2>();
-    case 4:
-      return function.template operator()<4>();
-    case 8:
-      return function.template operator()<8>();
+      std::memcpy(to, from, count * sizeof(Word));
+      return;
+    case 0:
+      return copy(0);
+    case -1:
+      return copy(-1);
     default:
-      return function.template operator()<16>();
+      return copy(stride);
   }
 }
 
 }  // namespace
 
 void gather(const Strided& from, int64_t size, Range positions, void* to) {
-  visit_size(size, [&]<int64_t Size>() {
+  visit_word(size, [&]<class Word>(Word) {
     for_each_run(from.layout, positions, [&](int64_t offset, int64_t done, int64_t count) {
-      copy_run<Size>(static_cast<const char*>(from.data) + offset * Size, from.layout.strides[0],
-                     static_cast<char*>(to) + done * Size, 1, count);
-    });
-  });
-}
-
-void scatter(const void* from, int64_t size, Range positions, void* to, const Layout& layout) {
-  visit_size(size, [&]<int64_t Size>() {
-    for_each_run(layout, positions, [&](int64_t offset, int64_t done, int64_t count) {
-      copy_run<Size>(static_cast<const char*>(from) + done * Size, 1,
-                     static_cast<char*>(to) + offset * Size, layout.strides[0], count);
+      copy_run(static_cast<const Word*>(from.data) + offset, from.layout.strides[0],
+               static_cast<Word*>(to) + done, count);
     });
   });
 }

@@ -1,4 +1,5 @@
 // The one list of operators. Both Python modules and the parity tests are driven by it.
+#include "samebits/ops/basic_entries.h"
 #include "samebits/ops/elementwise.h"
 #include "samebits/ops/matmul.h"
 #include "samebits/ops/memory.h"
@@ -33,6 +34,7 @@ std::vector<Operator> list_operators() {
       {"matmul", "input other out", matmul},
       {"linear", "input weight bias out", linear},
   };
+  for (Operator& entry : basic_entries()) list.push_back(std::move(entry));
   for (Operator& entry : recurrent_entries()) list.push_back(std::move(entry));
   for (Operator& entry : training_entries()) list.push_back(std::move(entry));
   return list;

@@ -7,6 +7,7 @@ import importlib as _importlib
 import sys as _sys
 import typing as _typing
 
+from samebits._closeness import allclose, isclose
 from samebits._convert import convert
 from samebits._cross_entropy import cross_entropy
 from samebits._elementwise import elu, erf, exp, expm1, log, sigmoid, sqrt, tanh
@@ -17,12 +18,16 @@ from samebits._lltm import lltm, lltm_cell
 from samebits._matmul import linear, matmul
 from samebits._normalization import layer_norm, log_softmax, softmax
 from samebits._random import Generator, dropout, rand, randn
+from samebits._ranges import arange, linspace
+from samebits._rearrange import flip, roll
 from samebits._reductions import mean, sum
 from samebits._runtime import info, set_num_threads
 
 __all__ = [
     "Error",
     "Generator",
+    "allclose",
+    "arange",
     "convert",
     "cross_entropy",
     "dropout",
@@ -32,9 +37,12 @@ __all__ = [
     "exp",
     "expm1",
     "fingerprint",
+    "flip",
     "info",
+    "isclose",
     "layer_norm",
     "linear",
+    "linspace",
     "lltm",
     "lltm_cell",
     "log",
@@ -43,6 +51,7 @@ __all__ = [
     "mean",
     "rand",
     "randn",
+    "roll",
     "set_num_threads",
     "sigmoid",
     "softmax",
@@ -55,14 +64,16 @@ if _typing.TYPE_CHECKING:
     from samebits import distributed as distributed
     from samebits import nn as nn
     from samebits import optim as optim
+    from samebits import testing as testing
 else:
 
     def __getattr__(name: str) -> object:
-        # These import torch, so they wait until they are asked for.
+        # These can import torch, so they wait until they are asked for.
         if name in (
             "distributed",
             "nn",
             "optim",
+            "testing",
         ):
             return _importlib.import_module(f"samebits.{name}")
         raise AttributeError(f"module 'samebits' has no attribute {name!r}")

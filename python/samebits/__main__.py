@@ -5,8 +5,11 @@ python -m samebits info --cmake-dir
                              prints where CMake's find_package(samebits) should look
 python -m samebits selftest  checks every binding, instruction set and device against the golden
                              table, and exits with 1 on a mismatch
+python -m samebits diff A B  compares the bits of two checkpoints (safetensors, npz or torch), and
+                             exits with 0 if they are the same, 1 if they differ, or 2 on trouble
 """
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -36,10 +39,17 @@ def _selftest() -> int:
     return 0 if selftest() else 1
 
 
+def _diff(a: str, b: str) -> int:
+    from samebits._diff import diff
+
+    return diff(a, b)
+
+
 # Each command, with the names of its arguments.
 _COMMANDS: dict[str, tuple[Callable[..., int], tuple[str, ...]]] = {
     "info": (_info, ()),
     "selftest": (_selftest, ()),
+    "diff": (_diff, ("A", "B")),
 }
 
 
@@ -54,5 +64,13 @@ def _main(argv: list[str]) -> int:
     return command(*argv[2:])
 
 
+def _parse_flags(argv: list[str]) -> list[str]:
+    try:
+        return flags.FLAGS(argv)
+    except flags.Error as error:  # absl would exit with 1, which here reports a difference.
+        print(error, file=sys.stderr)
+        sys.exit(2)
+
+
 if __name__ == "__main__":
-    app.run(_main)
+    app.run(_main, flags_parser=_parse_flags)

@@ -17,6 +17,9 @@ from tests.emulator._producer import (
     take_findings,
 )
 
+# isort: split
+from samebits._dtypes import BFLOAT16
+
 __all__ = [
     "DeviceArray",
     "current_device",
@@ -30,12 +33,13 @@ __all__ = [
 ]
 
 # NumPy's kind for each of DLPack's type codes.
-_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
+_KINDS = {0: "i", 1: "u", 2: "f", 4: "u", 5: "c", 6: "b"}
 
 
 def upload(array, device=0):
     """A copy on a device, with the same strides and the same address modulo 16."""
-    return DeviceArray.upload(array, device)
+    bfloat16 = array.dtype == BFLOAT16
+    return DeviceArray.upload(array.view(np.uint16) if bfloat16 else array, device, bfloat16)
 
 
 def download(array):
@@ -43,4 +47,4 @@ def download(array):
     code, bits = array.dlpack_dtype
     result = np.empty(array.shape, f"{_KINDS[code]}{bits // 8}")
     array.download(result)
-    return result
+    return result.view(BFLOAT16) if code == 4 else result

@@ -13,7 +13,16 @@ import samebits
 from samebits import _catalogue, _native
 
 # Operators that must bring an answer to the host.
-MAY_WAIT = frozenset(["cross_entropy", "cross_entropy_backward", "embedding", "embedding_backward"])
+MAY_WAIT = frozenset(
+    [
+        "allclose",
+        "compare",
+        "cross_entropy",
+        "cross_entropy_backward",
+        "embedding",
+        "embedding_backward",
+    ]
+)
 
 # Each binding gets a machine of its own, so that the two runs of a case also differ in the
 # kernels and grids that the launchers choose, and in whether the device is the current one.

@@ -75,11 +75,12 @@ int work_stream(DLDeviceType /*type*/, int32_t device, void** out) {
 DLPackExchangeAPI exchange_api = {{kVersion, nullptr}, allocate,    export_managed,
                                   import_managed,      export_view, work_stream};
 
-DeviceArray upload(const nb::ndarray<nb::ro, nb::device::cpu>& host, int device) {
+DeviceArray upload(const nb::ndarray<nb::ro, nb::device::cpu>& host, int device, bool bfloat16) {
+  const uint8_t code = bfloat16 ? uint8_t{kDLBfloat} : host.dtype().code;
   return DeviceArray::upload({.data = const_cast<void*>(host.data()),
                               .device = {kDLCPU, 0},
                               .ndim = static_cast<int32_t>(host.ndim()),
-                              .dtype = {host.dtype().code, host.dtype().bits, host.dtype().lanes},
+                              .dtype = {code, host.dtype().bits, host.dtype().lanes},
                               .shape = const_cast<int64_t*>(host.shape_ptr()),
                               .strides = const_cast<int64_t*>(host.stride_ptr()),
                               .byte_offset = 0},

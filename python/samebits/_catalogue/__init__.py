@@ -14,11 +14,14 @@ from samebits._catalogue.case import Case, OnHost
 __all__ = ["FAMILIES", "Case", "OnHost", "cases", "golden", "golden_file"]
 
 FAMILIES = (
+    "closeness",
     "elementwise",
     "matmul",
     "memory",
     "optimizers",
     "random",
+    "ranges",
+    "rearrange",
     "recurrent",
     "reductions",
     "rows",

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from samebits._catalogue.case import Case
 from samebits._catalogue.inputs import Inputs, laid_out, spread
 
@@ -16,10 +18,15 @@ def _write(new: Inputs) -> tuple[Any, ...]:
     return laid_out(new.bits(70, 131), "reversed"), laid_out(new.bits(70, 131), "transposed")
 
 
+def _scatter(new: Inputs) -> tuple[Any, ...]:
+    return new.bits(5, 37), np.flip(laid_out(new.bits(5, 37), "gapped"))
+
+
 def cases() -> Iterator[Case]:
     """The family's cases."""
     for dtype in ("uint8", "float16", "float32", "int64", "complex128"):
         for layout in ("plain", "transposed", "gapped", "reversed", "unaligned"):
             yield Case("copy", dtype, layout, partial(_read, layout))
         yield Case("copy", dtype, "strided out", _write)
+        yield Case("copy", dtype, "gapped out", _scatter)
         yield Case("copy", dtype, "spread", lambda new: (spread(new.bits(2, 9)),), sparse=True)

@@ -68,6 +68,8 @@ def define(
 
     def kernel(*args: Any) -> Any:
         result = _native.raw[name](*args)
+        if isinstance(result, bool):
+            return torch.tensor(result, device="cpu")
         if not isinstance(result, tuple):
             return result
         like = next(each for each in result if each is not None)

@@ -1,0 +1,84 @@
+// The C++ type of each dtype, and conversions for the 16-bit floats. They are built from integer
+// work and IEEE arithmetic, so no device needs half-precision instructions.
+#pragma once
+
+#include <cstdint>
+
+#include "samebits/numerics/lane.h"
+#include "samebits/numerics/type_list.h"
+
+namespace samebits::numerics {
+
+template <int FractionBits>
+struct Half {
+  static constexpr int kFraction = FractionBits;
+  static constexpr int kBias = (1 << (14 - kFraction)) - 1;
+  static constexpr uint32_t kInfinity = 0x8000 - (1 << kFraction);
+
+  // The nearest to x, which is not NaN, with ties to even. Going by way of float would round twice.
+  SAMEBITS_INLINE static Half nearest(double x) {
+    constexpr int64_t kLowest = 1023 + 1 - kBias;
+    const double magnitude = at_most(abs(x), 0x1p200);
+    const int64_t own = std::bit_cast<int64_t>(magnitude) >> 52;
+    const int64_t exponent = own < kLowest ? kLowest : own;
+    // The last place of `shifter` is that of the result, so the addition does the rounding.
+    const int64_t shifter = (exponent + 52 - kFraction) << 52;
+    const int64_t units =
+        std::bit_cast<int64_t>(magnitude + std::bit_cast<double>(shifter)) - shifter;
+    const int64_t rounded = ((exponent - kLowest) << kFraction) + units;
+    const auto sign = static_cast<int64_t>(std::bit_cast<uint64_t>(x) >> 63 << 15);
+    return {static_cast<uint16_t>(sign | (rounded < kInfinity ? rounded : kInfinity))};
+  }
+
+  SAMEBITS_INLINE explicit operator float() const {
+    if constexpr (kBias == 127) {
+      return std::bit_cast<float>(uint32_t{bits} << 16);
+    } else {
+      constexpr auto kRebias = std::bit_cast<float>(uint32_t{2 * 127 - kBias} << 23);
+      const uint32_t magnitude = bits & 0x7fffU;
+      const float finite = std::bit_cast<float>(magnitude << (23 - kFraction)) * kRebias;
+      const uint32_t top = magnitude >= kInfinity ? 0x7f800000U : 0U;
+      return std::bit_cast<float>(std::bit_cast<uint32_t>(finite) | top | (bits & 0x8000U) << 16);
+    }
+  }
+
+  uint16_t bits;
+};
+
+using Float16 = Half<10>;
+using BFloat16 = Half<7>;
+
+template <class T>
+struct Complex {
+  T real;
+  T imag;
+};
+
+template <class T>
+inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+
+template <class T>
+inline constexpr bool kIsComplex =
+    std::is_same_v<T, Complex<float>> || std::is_same_v<T, Complex<double>>;
+
+// In the order of DType. A bool is a byte.
+using Elements =
+    TypeList<uint8_t, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+             Float16, BFloat16, float, double, Complex<float>, Complex<double>>;
+
+// x rounded once to a floating type.
+template <class T>
+SAMEBITS_INLINE T round_to(double x) {
+  if constexpr (kIsHalf<T>) {
+    return T::nearest(x);
+  } else {
+    return static_cast<T>(x);
+  }
+}
+
+template <std::floating_point T>
+SAMEBITS_INLINE bool is_finite(T x) {
+  return abs(x) <= std::numeric_limits<T>::max();
+}
+
+}  // namespace samebits::numerics
