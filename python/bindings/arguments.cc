@@ -135,7 +135,7 @@ Value Arguments::convert_tensor(PyObject* object, const Producer& producer, size
       route_ = Route::kLibrary;
     }
     if (route_ != Route::kDirect) return {};
-    if (torch_->is_lazy(object, info(view.dtype).kind == DTypeKind::kComplex)) {
+    if (view.numel() > 0 && torch_->is_lazy(object, info(view.dtype).kind == DTypeKind::kComplex)) {
       SAMEBITS_CHECK(!is_out(index), op_.name(), ": out cannot be a negated or conjugated view");
       return convert_tensor(held_.emplace_back(torch_->resolve(object)).get(), producer, index);
     }

@@ -17,6 +17,9 @@ from samebits._errors import BadTypeError, BadValueError, Error
 # A plain CPU tensor for each dtype, since making one costs as much as a small call does.
 _LIKES: dict[Any, Any] = {}
 
+# What a small call asks of torch. Looking each up anew would add a fifth to its time.
+_from_torch: tuple[Any, ...] = ()
+
 
 def create(
     name: str,
@@ -32,6 +35,17 @@ def create(
 
     Without `dtype` or `out`, the result is int64 if `integral`, and else of torch's default dtype.
     """
+    if _from_torch and out is None and layout is None and device is None and not requires_grad:
+        is_compiling, count_modes, default_device, default_dtype, int64 = _from_torch
+        # A default device is a torch function mode, or else a default tensor type.
+        if not (is_compiling() or count_modes()) and default_device() == "cpu":
+            wanted = (int64 if integral else default_dtype()) if dtype is None else dtype
+            like = _LIKES.get(wanted) if type(wanted) is type(int64) else None
+            if like is not None:
+                result = _native.routed[name](*args, like)
+                if result is not NotImplemented:
+                    return result
+
     if out is not None:
         dtype = getattr(out, "dtype", None) if dtype is None else dtype
         device = getattr(out, "device", None) if device is None else device
@@ -49,27 +63,11 @@ def create(
     if layout is not None and layout != torch.strided:
         raise BadValueError(f"{name}: layout must be torch.strided, got {layout}")
 
-    # A default device is a torch function mode, or else a default tensor type.
-    on_cpu = (
-        device is None
-        and out is None
-        and not requires_grad
-        and not torch.compiler.is_dynamo_compiling()
-        and not torch._C._len_torch_function_stack()
-        and torch._C._get_default_device() == "cpu"
-    )
-    if on_cpu and type(dtype) is torch.dtype:
-        like = _LIKES.get(dtype)
-        if like is None:
-            like = _empty(torch, name, dtype, None)
-        result = _native.routed[name](*args, like)
-        if result is not NotImplemented:
-            _LIKES[dtype] = like
-            return result
-
     like = _empty(torch, name, dtype, device)
     if requires_grad and not like.is_floating_point():
         raise BadTypeError(f"{name}: {_dtypes.name_of(like.dtype)} cannot require a gradient")
+    if not torch.compiler.is_dynamo_compiling():
+        _remember(torch, like)
     result = _call(name, args, like, out)
     return result.requires_grad_() if requires_grad else result
 
@@ -78,6 +76,21 @@ def _call(name: str, args: tuple[Any, ...], like: Any, out: Any) -> Any:
     if out is None:
         return _native.call(name, *args, like)
     return _native.call_into(out, name, *args, like)
+
+
+def _remember(torch: Any, like: Any) -> None:
+    global _from_torch
+    if like.dtype in _LIKES or type(like) is not torch.Tensor or not like.is_cpu:
+        return
+    if not (torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack()):
+        _LIKES[like.dtype] = like
+        _from_torch = (
+            torch.compiler.is_dynamo_compiling,
+            torch._C._len_torch_function_stack,
+            torch._C._get_default_device,
+            torch.get_default_dtype,
+            torch.int64,
+        )
 
 
 def _import_torch(name: str) -> Any:
