@@ -21,10 +21,10 @@ def _reading(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        lines = str(getattr(error, "strerror", None) or error).splitlines()
+        text = str(getattr(error, "strerror", None) or error) or type(error).__name__
         # torch puts advice on loading the file unsafely ahead of the cause.
-        causes = [line.strip() for line in lines if "WeightsUnpickler error" in line]
-        reason = (causes or lines or [type(error).__name__])[0].split(". ")[0]
+        cause = text.rpartition("WeightsUnpickler error:")[2]
+        reason = cause.strip().partition("\n")[0].partition(". ")[0]
         raise Error(f"cannot read {what}: {reason}") from error
 
 
@@ -70,6 +70,8 @@ def _load(path: str, files: contextlib.ExitStack) -> Any:
         if all(name.endswith(".npy") for name in names):
             arrays = files.enter_context(np.load(path, allow_pickle=False))
             return _Archive(path, arrays, arrays.__getitem__)
+        if not any(name.endswith("/data.pkl") for name in names):
+            raise ValueError("it is a zip archive, but neither npz nor torch's")
     elif not head.startswith(b"\x80"):
         raise ValueError("it is not a safetensors, npz or torch file")
     import torch

@@ -95,7 +95,7 @@ class Rule:
                 typed = self.exact or not any(type(x) in _NUMBERS for x in (actual, expected))
                 yield self._mismatch(a, b, path, typed) or self._compare(a, b, path)
             elif a is not None or b is not None or type(actual) is not type(expected):
-                yield f"{_label(path)}{type(actual).__name__}, expected {type(expected).__name__}"
+                yield f"{_label(path)}{_kind(actual)}, expected {_kind(expected)}"
             elif actual != expected:
                 yield f"{_label(path)}{actual!r:.200}, expected {expected!r:.200}"
 
@@ -163,6 +163,10 @@ _NUMBERS = (bool, int, float, complex)
 
 def _is_sequence(x: Any) -> bool:
     return isinstance(x, Sequence) and not isinstance(x, str | bytes | bytearray)
+
+
+def _kind(x: Any) -> str:
+    return "a mapping" if isinstance(x, Mapping) else type(x).__name__
 
 
 def _label(path: Path) -> str:
