@@ -33,9 +33,8 @@ class ElementwiseTest(parameterized.TestCase):
     def test_gradient(self, name):
         x = torch.linspace(-4, 4, 18, dtype=torch.float64).reshape(3, 6).T.requires_grad_()
         options = {"alpha": 0.7} if name == "elu" else {}
-        self.assertTrue(
-            torch.autograd.gradcheck(lambda x: getattr(samebits, name)(x, **options), x)
-        )
+        for check in (torch.autograd.gradcheck, samebits.testing.gradcheck):
+            self.assertTrue(check(lambda x: getattr(samebits, name)(x, **options), x))
 
     @parameterized.parameters(*BOUNDS)
     def test_second_derivative_raises(self, name):

@@ -55,9 +55,11 @@ class FunctionTest(parameterized.TestCase):
     def test_gradcheck(self, bias_shape):
         inputs = arguments((3,), 17, 5, bias_shape=bias_shape)
         self.assertTrue(torch.autograd.gradcheck(samebits.lltm_cell, inputs))
+        self.assertTrue(samebits.testing.gradcheck(samebits.lltm_cell, inputs))
         self.assertEqual(gradients(samebits.lltm_cell(*inputs), inputs)[2].shape, bias_shape)
         inputs = arguments((3, 2), 2, 5, bias_shape=bias_shape)
         self.assertTrue(torch.autograd.gradcheck(samebits.lltm, inputs))
+        self.assertTrue(samebits.testing.gradcheck(samebits.lltm, inputs))
 
     @parameterized.parameters(0.0, -1e-9, 89.0)
     def test_slope_of_the_candidate(self, z):

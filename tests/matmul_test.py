@@ -92,8 +92,9 @@ class MatmulTest(parameterized.TestCase):
     )
     def test_first_and_second_derivatives(self, function, shapes):
         inputs = [torch.randn(s, dtype=torch.float64, requires_grad=True) for s in shapes]
-        self.assertTrue(torch.autograd.gradcheck(function, inputs))
-        self.assertTrue(torch.autograd.gradgradcheck(function, inputs))
+        for checks in (torch.autograd, samebits.testing):
+            self.assertTrue(checks.gradcheck(function, inputs))
+            self.assertTrue(checks.gradgradcheck(function, inputs))
 
     @parameterized.parameters(
         (samebits.matmul, [(2, 3), (4, 5)], r"input of shape \(2, 3\) has 3 columns.* has 4 rows"),

@@ -41,6 +41,10 @@ class Comparison:
         absolute: The largest |actual − expected|.
         relative: The largest |actual − expected| / |expected|.
         ulps: The most steps through the dtype's values, or None if the dtypes are not the same.
+
+    Example:
+        >>> samebits.testing.compare({"w": np.float32([1, 2])}, {"w": np.float32([1, 3])}).worst
+        ('w', 1)
     """
 
     __module__ = "samebits.testing"
