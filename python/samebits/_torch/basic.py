@@ -22,7 +22,8 @@ def _like(input: torch.Tensor, *_: Any) -> torch.Tensor:
 
 
 def _isclose(input: torch.Tensor, other: torch.Tensor, *_: Any) -> torch.Tensor:
-    return input.new_empty(torch.broadcast_shapes(input.shape, other.shape), dtype=torch.bool)
+    shape = torch.broadcast_shapes(input.shape, other.shape)  # type: ignore[no-untyped-call]
+    return input.new_empty(shape, dtype=torch.bool)
 
 
 define(

@@ -109,7 +109,8 @@ class _Check:
         """An adaptive tolerance differs between elements, so it is spent before isclose judges."""
         if self.atol is None:
             analytical = np.clip(numerical, analytical - slack, analytical + slack)
-        return isclose(analytical, numerical, self.rtol, self.atol or 0) & np.isfinite(numerical)
+        close = isclose(analytical, numerical, self.rtol, self.atol or 0)
+        return np.asarray(close & np.isfinite(numerical))
 
     def _projections_agree(self) -> bool:
         """Compares vᵀJu for a random u for each input, and a random v for each output."""
@@ -133,7 +134,7 @@ class _Check:
                 numerical = v @ slopes.value[rows]
                 if not np.isfinite([numerical, atol]).all():
                     return False
-                if not allclose(terms.sum(), numerical, self.rtol, atol):
+                if not allclose(terms.sum(), numerical, self.rtol, float(atol)):
                     return False
         return True
 
