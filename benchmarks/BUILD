@@ -14,5 +14,8 @@ samebits_py_binary(
     data = [":libpeak.so"],
     main = "__main__.py",
     visibility = ["//tests:__subpackages__"],
-    deps = ["//python/samebits"],
+    deps = [
+        "//examples:char_training",
+        "//python/samebits",
+    ],
 )

@@ -1,12 +1,22 @@
-load("//tools/rules:python.bzl", "samebits_py_binary")
+load("//tools/rules:python.bzl", "samebits_py_binary", "samebits_py_library")
 
 package(default_visibility = ["//tests:__subpackages__"])
+
+samebits_py_library(
+    name = "char_training",
+    srcs = ["char_training.py"],
+    data = ["lighthouse.txt"],
+    visibility = [
+        "//benchmarks:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//python/samebits"],
+)
 
 samebits_py_binary(
     name = "char_model",
     srcs = ["char_model.py"],
-    data = ["lighthouse.txt"],
-    deps = ["//python/samebits"],
+    deps = [":char_training"],
 )
 
 samebits_py_binary(

@@ -1,48 +1,47 @@
-"""Trains a character-level LLTM, writes a sample, and shows that its bits do not vary.
+"""Trains a character-level language model, and prints a fingerprint that is the same everywhere.
 
-tools/bazel run //examples:char_model [-- --text FILE]
+It then writes a sample, and shows that the model's outputs do not depend on how it is run.
+
+tools/bazel run //examples:char_model [-- --text FILE --cell lstm --checkpoint FILE]
+torchrun --standalone --nproc-per-node 4 -m examples.char_model
 """
 
 import os
 from pathlib import Path
-from typing import Any
 
 import safetensors.torch
 import torch
+import torch.distributed as dist
 from absl import app, flags
 from torch import Tensor
 from tqdm import trange
 
 import samebits
+from examples.char_training import CELLS, SYMBOLS, Run, Settings, windows
 from samebits import _native
 
 _TEXT = flags.DEFINE_string("text", None, "The file to learn from; by default, a short story.")
-_STEPS = flags.DEFINE_integer("steps", 400, "Training steps.", lower_bound=1)
+_CELL = flags.DEFINE_enum("cell", Settings.cell, CELLS, "The kind of recurrent layer.")
+_SIZE = flags.DEFINE_integer("size", Settings.size, "Units in each layer.", lower_bound=1)
+_WINDOW = flags.DEFINE_integer("window", Settings.window, "Bytes of context.", lower_bound=1)
+_STEPS = flags.DEFINE_integer("steps", Settings.steps, "Training steps.", lower_bound=1)
+_DEVICE = flags.DEFINE_enum("device", "cpu", ["cpu", "cuda"], "Where to train.")
 _SAVE = flags.DEFINE_string("save", None, "Where to save the weights, as safetensors.")
-
-_SYMBOLS = 256  # The model reads bytes, so it takes any text in any encoding.
-_BATCH = 32
-_WINDOW = 48
-
-
-class Model(torch.nn.Module):
-    """Predicts each next byte."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.embedding = torch.nn.Embedding(_SYMBOLS, 32)
-        self.recurrent = samebits.nn.LLTM(32, 128)
-        self.head = torch.nn.Linear(128, _SYMBOLS)
-
-    def forward(self, symbols: Tensor, state: Any = None) -> tuple[Tensor, Any]:
-        """Takes (T, B) bytes to (T, B, 256) logits."""
-        output, state = self.recurrent(self.embedding(symbols), state)
-        return samebits.linear(output, self.head.weight, self.head.bias), state
+_CHECKPOINT = flags.DEFINE_string("checkpoint", None, "Where to keep the run, and resume it from.")
+_EVERY = flags.DEFINE_integer("checkpoint_every", 50, "Steps between checkpoints.", lower_bound=1)
 
 
 def user_path(name: str) -> Path:
     """A path from the command line. `bazel run` leaves the folder that it is relative to."""
     return Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."), name)
+
+
+def output_path(name: str | None) -> Path | None:
+    """The same for a file to write, checked before the time is spent."""
+    path = user_path(name) if name else None
+    if path and (path.is_dir() or not os.access(path.parent, os.W_OK)):
+        raise app.UsageError(f"Cannot write {path}.")
+    return path
 
 
 def read_text() -> Tensor:
@@ -52,69 +51,81 @@ def read_text() -> Tensor:
         data = path.read_bytes()
     except OSError as error:
         raise app.UsageError(f"Cannot read {path}: {error.strerror}") from None
-    if len(data) <= _WINDOW:
-        raise app.UsageError(f"{path} has {len(data)} bytes; training needs more than {_WINDOW}.")
+    if len(data) <= _WINDOW.value:
+        raise app.UsageError(
+            f"{path} has {len(data)} bytes; training needs more than {_WINDOW.value}."
+        )
     return torch.frombuffer(bytearray(data), dtype=torch.uint8)
 
 
-def windows(text: Tensor) -> Tensor:
-    """A (window + 1, batch) of random stretches of the text."""
-    starts = torch.randint(len(text) - _WINDOW, (_BATCH,))
-    return text[torch.arange(_WINDOW + 1)[:, None] + starts].long()
+def choose_device() -> torch.device:
+    """This process's device. Under torchrun, it also joins the others."""
+    device = torch.device("cpu")
+    if _DEVICE.value == "cuda":
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+        if device.index >= torch.cuda.device_count():
+            raise app.UsageError(f"torch sees no GPU {device}.")
+        torch.cuda.set_device(device)
+    if "WORLD_SIZE" in os.environ:
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    return device
 
 
-def train(model: Model, text: Tensor) -> None:
-    """Shows the loss as it falls."""
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-2)
-    losses = []
-    for _ in (progress := trange(_STEPS.value, desc="training")):
-        batch = windows(text)
-        logits, _ = model(batch[:-1])
-        loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch[1:].flatten())
-        optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        losses.append(loss.item())
-        progress.set_postfix_str(f"loss {losses[-1]:.3f}", refresh=False)
-    print(f"loss: {losses[0]:.3f} at the first step, {losses[-1]:.3f} at the last")
+def train(run: Run, checkpoint: Path | None, leads: bool) -> None:
+    """Takes the steps that are left. One process shows the loss and writes the checkpoints."""
+    if checkpoint and checkpoint.exists():
+        try:
+            run.load(checkpoint)
+        except ValueError as error:
+            raise app.UsageError(f"{error}.") from None
+        if leads:
+            print(f"resumed after step {len(run.losses)}")
+    done, steps = len(run.losses), run.settings.steps
+    progress = trange(done, steps, initial=done, total=steps, desc="training", disable=not leads)
+    for step in progress:
+        progress.set_postfix_str(f"loss {run.step():.3f}", refresh=False)
+        if checkpoint and leads and ((step + 1) % _EVERY.value == 0 or step + 1 == steps):
+            run.save(checkpoint)
 
 
 @torch.no_grad()
-def sample(model: Model, text: Tensor, length: int = 300) -> str:
+def sample(run: Run, length: int = 300) -> str:
     """Carries on from the text's first bytes."""
-    written = text[:16].tolist()
+    written = run.text[:16].tolist()
+    running_sums = torch.ones(SYMBOLS, SYMBOLS, device=run.text.device).tril()
     while len(written) < length:
         # The LLTM never forgets, so it is given no more context than it was trained on.
-        logits, _ = model(torch.tensor(written[-_WINDOW:])[:, None])
-        written.append(int(torch.multinomial(torch.softmax(logits[-1, 0] / 0.6, 0), 1)))
+        context = torch.tensor(written[-run.settings.window :], device=run.text.device)
+        logits, _ = run.model(context[:, None])
+        chances = samebits.softmax(2 * logits[-1, 0], 0)  # Doubling is exact, even in torch.
+        passed = samebits.matmul(running_sums, chances)[:-1] <= samebits.rand(()).item()
+        written.append(int(passed.sum()))
     return bytes(written).decode(errors="replace")
 
 
 @torch.no_grad()
-def show_equal_bits(model: Model, text: Tensor) -> bool:
-    """Runs one sequence through the trained layer in every way, and says whether all agree."""
-    layer = model.recurrent
-    batch = model.embedding(windows(text))
+def show_equal_bits(run: Run) -> bool:
+    """Runs one sequence through the trained model in every way, and says whether all agree."""
+    batch = windows(run.text, run.settings.window)
 
-    def whole(x: Tensor) -> Any:
-        return layer(x)[0]
+    def whole(symbols: Tensor) -> Tensor:
+        logits: Tensor = run.model(symbols)[0]
+        return logits
 
-    def step_by_step(x: Tensor) -> Tensor:
-        h = c = torch.zeros(x.shape[1], layer.state_size)
-        outputs = []
-        for row in x:
-            h, c = samebits.lltm_cell(row, layer.weights, layer.bias, h, c)
-            outputs.append(h)
-        return torch.stack(outputs)
+    def step_by_step(symbols: Tensor) -> Tensor:
+        state, outputs = None, []
+        for row in symbols:
+            logits, state = run.model(row[None], state)
+            outputs.append(logits)
+        return torch.cat(outputs)
 
     found = set()
     for binding in _native.BINDINGS:
         # Programs choose with SAMEBITS_BINDING. This private switch shows both in one process.
         with _native.using(binding=binding):
-            for how, run in (("whole", whole), ("step by step", step_by_step)):
-                for company, x in (("alone", batch[:, :1]), ("in a batch", batch)):
-                    fingerprint = samebits.fingerprint(run(x)[:, 0])
+            for how, predict in (("whole", whole), ("step by step", step_by_step)):
+                for company, symbols in (("alone", batch[:, :1]), ("in a batch", batch)):
+                    fingerprint = samebits.fingerprint(predict(symbols)[:, 0])
                     print(f"{binding:<10}{how:<14}{company:<12}{fingerprint}")
                     found.add(fingerprint)
     print("One fingerprint." if len(found) == 1 else "THE FINGERPRINTS DIFFER.")
@@ -125,14 +136,27 @@ def main(argv: list[str]) -> int:
     """Trains, samples and compares."""
     if argv[1:]:
         raise app.UsageError(f"Unexpected argument {argv[1]!r}. Name a file with --text.")
-    text = read_text()
-    torch.manual_seed(0)
-    model = Model()
-    train(model, text)
-    if _SAVE.value:
-        safetensors.torch.save_file(model.state_dict(), user_path(_SAVE.value))
-    print(f"\n{sample(model, text)}\n")
-    return 0 if show_equal_bits(model, text) else 1
+    text, weights, checkpoint = (
+        read_text(),
+        output_path(_SAVE.value),
+        output_path(_CHECKPOINT.value),
+    )
+    device = choose_device()
+    leads = not dist.is_initialized() or dist.get_rank() == 0
+    run = Run(text.to(device), Settings(_CELL.value, _SIZE.value, _WINDOW.value, _STEPS.value))
+    train(run, checkpoint, leads)
+    if dist.is_initialized():
+        dist.destroy_process_group()
+    if not leads:
+        return 0
+
+    print(f"loss: {run.losses[0]:.3f} at the first step, {run.losses[-1]:.3f} at the last")
+    print(f"checkpoint fingerprint: {run.fingerprint()}")
+    if weights:
+        safetensors.torch.save_file(run.model.state_dict(), weights)
+    run.model.eval()
+    print(f"\n{sample(run)}\n")
+    return 0 if show_equal_bits(run) else 1
 
 
 if __name__ == "__main__":

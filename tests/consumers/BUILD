@@ -34,7 +34,7 @@ pytest_test(
     srcs = ["char_server_test.py"],
     data = ["//examples/cc:char_server"],
     deps = [
-        "//examples:char_model",
+        "//examples:char_training",
         "//tests:support",
     ],
 )

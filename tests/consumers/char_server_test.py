@@ -6,7 +6,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from examples import char_model
+from examples import char_training
 from tests.bits import assert_same
 
 _NEW_BYTES = 48
@@ -14,7 +14,7 @@ _NEW_BYTES = 48
 
 def test_every_streams_logits_are_pythons(tmp_path):
     torch.manual_seed(0)
-    model = char_model.Model().eval()
+    model = char_training.Model().eval()
     safetensors.torch.save_file(model.state_dict(), tmp_path / "model")
     # More than the threads have room for, and of many lengths, so that batches keep changing.
     prompts = [f"{i} caf\u00e9".encode() * (1 + i % 7) for i in range(45)]

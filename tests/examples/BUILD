@@ -6,3 +6,13 @@ pytest_test(
     data = ["//examples:lighthouse.txt"],
     deps = ["//examples:compress"],
 )
+
+pytest_test(
+    name = "char_model_test",
+    srcs = ["char_model_test.py"],
+    deps = [
+        "//benchmarks",
+        "//examples:char_model",
+        "//tests:support",
+    ],
+)

@@ -2,8 +2,8 @@
 
 Usage: python3 run.py REPORT_FOLDER
 
-Needs Python 3.12, torch 2.11 or newer, NumPy, pytest and absl-py, and compute-sanitizer on PATH.
-With no GPU, the CPU half runs and the rest is reported as skipped.
+Needs Python 3.12, torch 2.11 or newer, NumPy, pytest, absl-py, safetensors and tqdm, and
+compute-sanitizer on PATH. With no GPU, the CPU half runs and the rest is reported as skipped.
 """
 
 import os
@@ -42,6 +42,9 @@ def _steps(has_gpu: bool) -> Iterator[_Step]:
     yield _Step("selftest", "selftest", selftest, 60)
     yield _Step("parity tests load", "parity", [*parity, "--collect-only", "-qq"], 30)
     yield _Step("parity tests", "parity", parity, 120, no_gpu)
+    example = [*python, "pytest", "tests/examples/char_model_test.py", "-k", "default_run_on_cuda"]
+    yield _Step("char_model loads", "example", [*example, "--collect-only", "-qq"], 30)
+    yield _Step("char_model has the CPU's fingerprint", "example", example, 90, no_gpu)
     # Compiling the torch.compile peers would take most of the time.
     benchmarks = [*python, "benchmarks", "--nocompile", "--rounds=3"]
     yield _Step("CPU benchmark", "benchmarks", [*benchmarks, "--filter=lltm", "--threads=1"], 45)
