@@ -1,6 +1,7 @@
 #include "samebits/serve/recurrent.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -42,12 +43,23 @@ void check_distinct(Call& call, std::span<StreamState* const> streams) {
                  ": a stream can be in a batch only once");
 }
 
-// Where stream b's part lies in the (layers, B, size) state of a batch, in the shape of its `own`.
-TensorView slot(const TensorView& batch, int64_t b, const TensorView& own) {
-  TensorView view = own;
-  view.data = static_cast<char*>(batch.data) + b * batch.stride(1) * size_of(batch.dtype);
-  if (own.rank() == 2) view.strides[0] = batch.stride(0);
-  return view;
+enum class Way { kToBatch, kToStream };
+
+// Copies between a stream's `own` state and its place b in the (layers, B, size) state of a batch.
+void exchange(Call& call, const TensorView& own, const TensorView& batch, int64_t b, Way way) {
+  const bool in = way == Way::kToBatch;
+  if (batch.device.is_cuda()) {
+    const TensorView place = batch.select(1, b);
+    const TensorView mine = own.reshape(place.shape);
+    return call.copy(in ? mine : place, in ? place : mine);
+  }
+  // Setting up a strided copy takes longer than copying a state.
+  const int64_t bytes = batch.size(2) * size_of(batch.dtype);
+  for (int64_t layer = 0; layer < batch.size(0); ++layer) {
+    char* const mine = static_cast<char*>(own.data) + layer * bytes;
+    char* const place = static_cast<char*>(batch.data) + (layer * batch.size(1) + b) * bytes;
+    std::memcpy(in ? place : mine, in ? mine : place, bytes);
+  }
 }
 
 }  // namespace
@@ -173,8 +185,8 @@ Tensor Recurrent::feed(Context& context, const TensorView& input,
                        stream->h_.dtype == h.dtype && stream->h_.device == h.device,
                    "step: stream ", b,
                    " was made by a layer of another cell, size, dtype or device");
-    call.copy(stream->h_, slot(h, b, stream->h_));
-    if (has_c) call.copy(stream->c_, slot(c, b, stream->c_));
+    exchange(call, stream->h_, h, b, Way::kToBatch);
+    if (has_c) exchange(call, stream->c_, c, b, Way::kToBatch);
   }
 
   Dims shape = given.shape;
@@ -183,8 +195,8 @@ Tensor Recurrent::feed(Context& context, const TensorView& input,
   stack.advance(call, batch, x, h, c, batched ? result : result.unsqueeze(-2));
   result = call.finish(std::move(result));
   for (int64_t b = 0; b < count; ++b) {
-    call.copy(slot(h, b, streams[b]->h_), streams[b]->h_);
-    if (has_c) call.copy(slot(c, b, streams[b]->c_), streams[b]->c_);
+    exchange(call, streams[b]->h_, h, b, Way::kToStream);
+    if (has_c) exchange(call, streams[b]->c_, c, b, Way::kToStream);
   }
   return result;
 }

@@ -5,10 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
 #include <cerrno>
 #include <system_error>
 
+#include "samebits/kernels/float_mode.h"
+#include "samebits/numerics/elements.h"
 #include "samebits/ops/memory.h"
 #include "samebits/serve/safetensors.h"
 
@@ -27,22 +28,13 @@ double likeness(std::string_view a, std::string_view b) {
   return static_cast<double>(start + end) / static_cast<double>(a.size() + b.size() + 1);
 }
 
-uint32_t widen_float16(uint32_t half) {
-  const uint32_t sign = (half & 0x8000) << 16;
-  const uint32_t magnitude = half & 0x7fff;
-  if (magnitude == 0) return sign;
-  if (magnitude >= 0x7c00) return sign | 0x7f800000 | magnitude << 13;
-  // A subnormal is shifted until its leading bit is the implicit one.
-  const int shift = std::max(0, 11 - static_cast<int>(std::bit_width(magnitude)));
-  return sign | ((magnitude << (13 + shift)) + ((127 - 15 - shift) << 23));
-}
-
-// By integer work alone, so the caller's flush-to-zero mode has no say.
 Tensor widen(Context& context, const Tensor& half) {
+  const FloatMode mode;  // The caller's could flush subnormals.
   Tensor wide = empty(context, half.shape);
   const std::span values(static_cast<const uint16_t*>(half.data), half.numel());
-  std::ranges::transform(values, static_cast<float*>(wide.data), [&](uint32_t bits) {
-    return std::bit_cast<float>(half.dtype == DType::kBFloat16 ? bits << 16 : widen_float16(bits));
+  std::ranges::transform(values, static_cast<float*>(wide.data), [&](uint16_t bits) {
+    return half.dtype == DType::kBFloat16 ? static_cast<float>(numerics::BFloat16{bits})
+                                          : static_cast<float>(numerics::Float16{bits});
   });
   return wide;
 }

@@ -3,6 +3,7 @@
 import subprocess
 
 import numpy as np
+import pytest
 import safetensors.torch
 import torch
 
@@ -12,9 +13,10 @@ from tests.bits import assert_same
 _NEW_BYTES = 48
 
 
-def test_every_streams_logits_are_pythons(tmp_path):
+@pytest.mark.parametrize("cell", char_training.CELLS)
+def test_every_streams_logits_are_pythons(tmp_path, cell):
     torch.manual_seed(0)
-    model = char_training.Model().eval()
+    model = char_training.Model(cell).eval()
     safetensors.torch.save_file(model.state_dict(), tmp_path / "model")
     # More than the threads have room for, and of many lengths, so that batches keep changing.
     prompts = [f"{i} caf\u00e9".encode() * (1 + i % 7) for i in range(45)]
