@@ -2,7 +2,9 @@
 // function, whose own error is 2^29 times smaller, and that every instruction set gives the same
 // bits.
 //
-//   tools/bazel run //tests:exhaustive [-- STEP]     STEP > 1 takes only every STEPth input
+//   tools/bazel run //tests:exhaustive [-- STEP [FUNCTION...]]
+//
+// A STEP above 1 takes only every STEPth input.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -101,6 +103,16 @@ bool check(const Function& function, int64_t step) {
 int main(int argc, char** argv) {
   const int64_t step = argc > 1 ? std::max(1LL, std::stoll(argv[1])) : 1;
   bool passed = true;
-  for (const auto& function : samebits::kFunctions) passed &= samebits::check(function, step);
+  const std::vector<std::string> names(argv + std::min(argc, 2), argv + argc);
+  size_t checked = 0;
+  for (const auto& function : samebits::kFunctions) {
+    if (!names.empty() && std::ranges::count(names, function.name) == 0) continue;
+    passed &= samebits::check(function, step);
+    ++checked;
+  }
+  if (checked < names.size()) {
+    std::puts("Not every name is that of a function.");
+    return 2;
+  }
   return passed ? 0 : 1;
 }

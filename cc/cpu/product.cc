@@ -31,6 +31,8 @@ constexpr int64_t kCopiedStride = kDepth + 16;
 // Past one group, the sum of the earlier groups is set aside for this many rows at a time.
 constexpr int64_t kRowsSetAside = 2048;
 
+static_assert(kDepth * kWidestPanel<double> >= kGroup, "a lone row is copied to b's block");
+
 template <class T>
 struct Workspace {
   Workspace(int64_t m, int64_t n, int64_t k)
@@ -52,9 +54,8 @@ class Multiplier {
 
   void run() const {
     const int64_t height = p_.k > kGroup ? kRowsSetAside : p_.m;
-    const int64_t width = p_.packed_b == nullptr && p_.m <= kFewRows && p_.b.column_stride != 1
-                              ? kWidestPanel<T>
-                              : kWidth<T>;
+    const bool brief = p_.packed_b == nullptr && p_.m <= kFewRows && p_.b.column_stride != 1;
+    const int64_t width = brief ? kWidestPanel<T> : kWidth<T>;
     const int64_t blocks = ceil_div(p_.n, width);
     for (int64_t row = 0; row < p_.m; row += height) {
       for (int64_t i = 0; i < blocks; ++i) {
@@ -152,7 +153,20 @@ int64_t workspace_size(int64_t m, int64_t n, int64_t k) {
 
 template <class T>
 void multiply(Isa isa, const Product<T>& product, T* workspace) {
-  Multiplier<T>(isa, product, workspace).run();
+  Product<T> rest = product;
+  if (product.m == 1 && product.n >= panel_width<T>(isa) && product.k <= kGroup &&
+      product.packed_b == nullptr && (product.b.row_stride == 1 || product.b.column_stride == 1)) {
+    T* const row = workspace;
+    for (int64_t k = 0; k < product.k; ++k) row[k] = *product.a.at(0, k);
+    const int64_t done = product.n / panel_width<T>(isa) * panel_width<T>(isa);
+    SAMEBITS_FOR_ISA(
+        isa, multiply(RowProduct<T>{done, product.k, row, product.b, product.c, product.bias}));
+    rest.n -= done;
+    rest.b = product.b.from(0, done);
+    rest.c += done;
+    rest.bias = product.bias != nullptr ? product.bias + done : nullptr;
+  }
+  Multiplier<T>(isa, rest, workspace).run();
 }
 
 template int64_t workspace_size<float>(int64_t, int64_t, int64_t);

@@ -8,10 +8,13 @@ namespace {
 
 using numerics::canonical;
 
+// Registers in step. The portable path spends its time in calls of fma, whatever this is.
+constexpr int kInFlight = kIsa == Isa::kScalar ? 1 : 4;
+
 template <class Cell, class T>
 [[gnu::flatten]] void apply_cell(const ForwardGates<T> row) {
   constexpr int kGates = Cell::kTraits.gates;
-  for_each_stretch<T, 2>(row.count, [&]<class Stretch>(Stretch stretch) {
+  for_each_stretch<T, kInFlight>(row.count, [&]<class Stretch>(Stretch stretch) {
     using V = typename Stretch::V;
     V zx[kGates];
     V zh[kGates];

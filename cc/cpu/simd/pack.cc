@@ -36,6 +36,8 @@ void pack_contiguous_rows(const Packing<T> p, int64_t registers) {
       T* to = destination(p, v) + first * p.to.row_stride;
       for (int64_t r = 0; r < rows; ++r) {
         Vec<T>::load(from + r * p.from.row_stride).store(to + r * p.to.row_stride);
+        // The hardware finds a stream too late when it is only a block wide.
+        __builtin_prefetch(from + (r + kRows) * p.from.row_stride, 0, 2);
       }
     }
   }
@@ -50,6 +52,12 @@ void pack_contiguous_columns(const Packing<T> p, int64_t registers) {
     T* to = destination(p, v);
     for (int64_t r = 0; r < rows; r += kRows) {
       const auto turned = load_transposed(from + r, p.from.column_stride);
+      // The next register's columns, at the same pace.
+      SAMEBITS_UNROLL for (int i = 0; i < kLanes<T> * kRows; i += 64 / sizeof(T)) {
+        const int64_t step = (r * kLanes<T> + i) * int64_t{sizeof(T)} / 64;
+        __builtin_prefetch(from + (kLanes<T> + step % kLanes<T>)*p.from.column_stride +
+                           step / kLanes<T> * (64 / sizeof(T)));
+      }
       SAMEBITS_UNROLL for (int i = 0; i < kRows; ++i) {
         Register<T>::store(turned.raw[i], to + (r + i) * p.to.row_stride);
       }

@@ -46,6 +46,18 @@ struct Block {
   const T* bias;  // Or none.
 };
 
+// c = a b + bias for one row of a, a depth of one group at most, and a b that is contiguous along
+// either dim. The columns are a multiple of a panel.
+template <class T>
+struct RowProduct {
+  int64_t columns;
+  int64_t depth;
+  const T* a;
+  Matrix<const T> b;
+  T* c;
+  const T* bias;
+};
+
 // Copies a matrix into panels, padding its last register with zeros. Its register v becomes
 // register first + v * step of the panels, which lets several matrices be interleaved.
 template <class T>
@@ -59,6 +71,7 @@ struct Packing {
 };
 
 SAMEBITS_DECLARE_PER_ISA(template <class T> void multiply(const Block<T>& block));
+SAMEBITS_DECLARE_PER_ISA(template <class T> void multiply(const RowProduct<T>& product));
 SAMEBITS_DECLARE_PER_ISA(template <class T> void pack(const Packing<T>& packing));
 
 }  // namespace samebits::cpu
