@@ -63,7 +63,7 @@ def _wait_for_quiet() -> None:
 
 
 def _seconds(function: Callable[[], Any], calls: int, device: str) -> float:
-    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
+    wait: Callable[[], None] = torch.cuda.synchronize if device == "cuda" else lambda: None
     wait()
     start = time.perf_counter()
     for _ in range(calls):

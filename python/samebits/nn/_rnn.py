@@ -51,7 +51,7 @@ class _Stack(Freezable, torch.nn.RNNBase):
                 f"{self.mode}: {name} must have {self.num_layers * directions} rows in dim 0, one"
                 f" for each layer and direction, got shape {tuple(state.shape)}"
             )
-        return state.split(directions) if self.num_layers > 1 else [state]
+        return torch.split(state, directions) if self.num_layers > 1 else [state]
 
     def _run(self, input: Any, hx: Any, lengths: Lengths) -> tuple[Any, list[Tensor]]:
         has_c = self.mode == "LSTM"
