@@ -5,6 +5,11 @@
 
 #include "samebits/numerics/elements.h"
 
+#if defined(__clang__)
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wbitwise-instead-of-logical"  // Written so to have no branch.
+#endif
+
 namespace samebits::numerics {
 
 // (high + low) + imag i, which holds a value of any dtype exactly. `high` is the nearest double to
@@ -177,3 +182,7 @@ struct Differences {
 };
 
 }  // namespace samebits::numerics
+
+#if defined(__clang__)
+#pragma clang diagnostic pop
+#endif

@@ -25,7 +25,7 @@ _PTX_OPCODE = re.compile(r"(?:^|[{;:])\s*(?:@!?%?\w+\s+)?([a-z]\w*(?:\.[\w:]+)+)
 # What the toolkit's headers and libdevice implement with one exact instruction, or with none.
 _EXACT_LIBDEVICE = re.compile(
     r"(fma|sqrt|fabs|copysign)f?|__([fd](add|sub|mul|div|sqrt|rcp)|fmaf?)_rn"  # Arithmetic.
-    r"|__(isnan|isinf|finite|signbit)f?|__\w+_as_\w+|__\w+2\w+_r[nz]"  # Tests and conversions.
+    r"|__(isnan|isinf|finite|signbit)[fd]?|__\w+_as_\w+|__\w+2\w+_r[nz]"  # Tests and conversions.
     r"|(ll|l)?abs|u?(ll)?(min|max)|__u?mul(64)?hi|__(clz|popc|brev|ffs)(ll)?|__byte_perm"
     r"|__(i|u|ill|ull)Atomic\w+|__syncthreads_\w+|__threadfence\w*|__trap"
 )
