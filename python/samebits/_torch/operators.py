@@ -16,7 +16,7 @@ from samebits._errors import BadTypeError, BadValueError, Error
 
 Arguments = tuple[Any, ...]
 
-_FUNCTIONS: dict[str, Any] = {}
+_APPLY: dict[str, Any] = {}
 _KEEPS: dict[str, bool] = {}
 
 
@@ -46,18 +46,22 @@ def define(
     def setup_context(ctx: Any, inputs: Arguments, output: Any) -> None:
         ctx.set_materialize_grads(False)
         kept = save(inputs, output) if save else ()
-        ctx.save_for_backward(*[each if isinstance(each, torch.Tensor) else None for each in kept])
-        ctx.constants = [None if isinstance(each, torch.Tensor) else each for each in kept]
+        tensors, constants = list(kept), {}
+        for index, each in enumerate(kept):
+            if each is not None and not isinstance(each, torch.Tensor):
+                tensors[index], constants[index] = None, each
+        ctx.save_for_backward(*tensors)
+        ctx.constants = constants
 
     def differentiate(ctx: Any, *grads: torch.Tensor | None) -> Arguments:
         needs = ctx.needs_input_grad
-        if all(grad is None for grad in grads):
+        if grads[0] is None and all(grad is None for grad in grads):
             return (None,) * len(needs)
         if backward is None:
             raise Error(f"{name.removesuffix('_backward')}: a second derivative is not implemented")
-        kept = [
-            c if t is None else t for t, c in zip(ctx.saved_tensors, ctx.constants, strict=True)
-        ]
+        kept = list(ctx.saved_tensors)
+        for index, each in ctx.constants.items():
+            kept[index] = each
         found = backward(needs, kept, *grads)
         return tuple([found[i] if need else None for i, need in enumerate(needs)])
 
@@ -77,7 +81,9 @@ def define(
 
     members = {"forward": staticmethod(forward), "backward": staticmethod(differentiate)}
     title = "Samebits" + name.title().replace("_", "")
-    _FUNCTIONS[name] = type(title, (torch.autograd.Function,), members)
+    function: Any = type(title, (torch.autograd.Function,), members)
+    # Function.apply first looks for functorch transforms, which the bridge has just ruled out.
+    _APPLY[name] = super(torch.autograd.Function, function).apply  # type: ignore[misc]
     _KEEPS[name] = "bool keep)" in schema
 
     op = torch.library.custom_op(f"samebits::{name}", kernel, mutates_args=(), schema=schema)
@@ -109,7 +115,7 @@ def call_autograd(name: str, args: Arguments) -> Any:
     values = _as_tensors(args)
     if _KEEPS[name]:
         values[-1] = True
-    return _FUNCTIONS[name].apply(*values)
+    return _APPLY[name](*values)
 
 
 def call_library(name: str, args: Arguments) -> Any:
