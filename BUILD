@@ -4,6 +4,7 @@ load("//tools/packaging:wheel.bzl", "wheel")
 exports_files([
     ".bazelversion",
     ".clang-tidy",
+    "README.md",
     "docs/embedding.md",
     "pyproject.toml",
 ])

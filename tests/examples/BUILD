@@ -10,6 +10,7 @@ pytest_test(
 pytest_test(
     name = "char_model_test",
     srcs = ["char_model_test.py"],
+    data = ["//:README.md"],
     deps = [
         "//benchmarks",
         "//examples:char_model",

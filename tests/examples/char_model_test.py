@@ -85,6 +85,9 @@ class FingerprintTest(parameterized.TestCase):
             self.skipTest("torch sees no GPU")
         self.assertEqual(fingerprint_in(run_example([f"--device={device}"])), FINGERPRINT)
 
+    def test_the_readme_states_the_fingerprint(self):
+        self.assertIn(FINGERPRINT, Path("README.md").read_text(encoding="utf-8"))
+
     def test_three_processes_with_every_setting_changed(self):
         output = run_example(
             SMALL_FLAGS,
