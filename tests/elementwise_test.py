@@ -31,7 +31,8 @@ class ElementwiseTest(parameterized.TestCase):
 
     @parameterized.parameters(*BOUNDS)
     def test_gradient(self, name):
-        x = torch.linspace(-4, 4, 18, dtype=torch.float64).reshape(3, 6).T.requires_grad_()
+        start = 0.1 if name in ("log", "sqrt") else -4
+        x = torch.linspace(start, 4, 18, dtype=torch.float64).reshape(3, 6).T.requires_grad_()
         options = {"alpha": 0.7} if name == "elu" else {}
         for check in (torch.autograd.gradcheck, samebits.testing.gradcheck):
             self.assertTrue(check(lambda x: getattr(samebits, name)(x, **options), x))
