@@ -83,7 +83,7 @@ def define(
     title = "Samebits" + name.title().replace("_", "")
     function: Any = type(title, (torch.autograd.Function,), members)
     # Function.apply first looks for functorch transforms, which the bridge has just ruled out.
-    _APPLY[name] = super(torch.autograd.Function, function).apply  # type: ignore[misc]
+    _APPLY[name] = super(torch.autograd.Function, function).apply
     _KEEPS[name] = "bool keep)" in schema
 
     op = torch.library.custom_op(f"samebits::{name}", kernel, mutates_args=(), schema=schema)
@@ -134,7 +134,7 @@ def _refuse_unsupported(name: str, tensor: torch.Tensor) -> None:
     if tensor.layout != torch.strided or tensor.is_nested:
         raise BadTypeError(f"{name}: tensors must be dense, got a sparse or nested one")
     # torch.library would drop the tangent without a word.
-    if forward_ad.unpack_dual(tensor).tangent is not None:
+    if forward_ad.unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
         raise Error(f"{name}: forward-mode differentiation is not implemented")
 
 
