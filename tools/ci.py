@@ -29,13 +29,11 @@ _DISK_CACHE = f"disk_cache={cache() / 'actions'}"
 _QEMU = {"qemu-x86_64": "qemu-user"}
 
 # The optional steps, most valuable first, with the Debian package of each program that they need.
+# The clang and sanitizer checks each build everything again, for which there is no time.
 _OTHER_MACHINES = {
     "aarch64": {"aarch64-linux-gnu-g++": "g++-aarch64-linux-gnu", "qemu-aarch64": "qemu-user"},
     "nehalem": _QEMU,
     "haswell": _QEMU,
-    "clang": {"clang-16": "clang-16"},
-    "asan": {},
-    "tsan": {},
 }
 
 

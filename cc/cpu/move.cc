@@ -37,7 +37,8 @@ void for_each_run(const char* from, char* to, std::span<const Axis> axes, Range 
     const int64_t count = smaller(left, line.size - larger(source, index[0]));
     run(from + source * line.from, to + index[0] * line.to, count);
     left -= count;
-    if ((index[0] += count) < line.size) continue;
+    index[0] += count;
+    if (index[0] < line.size) continue;
     index[0] = 0;
     for (size_t dim = 1; dim < axes.size(); ++dim) {
       const Axis& axis = axes[dim];

@@ -57,6 +57,7 @@ Batch::Batch(Call& call, const TensorView& input, const SequenceLayout& layout)
 
 // Sets the batch size and the places, and returns the lengths.
 const int64_t* Batch::unpack(Call& call, const SequenceLayout& layout) {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor has checked.
   const std::span sizes = read_integers(call, "batch_sizes", *layout.batch_sizes);
   int64_t total = 0;
   for (size_t t = 0; t < sizes.size(); ++t) {

@@ -12,6 +12,7 @@ namespace {
 class Update {
  public:
   Update(Call& call, const TensorView& param, const TensorView& grad)
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a given tensor gives a view.
       : call_(call), shape_(param.shape), param_(*written("param", param)) {
     grad_ = call.contiguous(call.floating("grad", grad, shape_));
   }

@@ -103,6 +103,7 @@ StateDict StateDict::parse(std::string_view bytes) {
   dict.name_ = "safetensors";
   const int64_t length = safetensors::header_length(dict.name_, bytes, std::ssize(bytes));
   const std::string_view data = bytes.substr(kLengthBytes + length);
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): its size comes along.
   dict.index(bytes.substr(kLengthBytes, length), std::ssize(data), data.data());
   return dict;
 }

@@ -1,5 +1,6 @@
 #include "python/bindings/bridge.h"
 
+#include <cstring>
 #include <deque>
 #include <new>
 #include <optional>
@@ -23,6 +24,7 @@ class WithoutGil {
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
   // Python may end a daemon thread in here by unwinding it.
+  // NOLINTNEXTLINE(bugprone-unsafe-to-allow-exceptions)
   ~WithoutGil() noexcept(false) { PyEval_RestoreThread(state_); }
 
  private:
@@ -59,10 +61,8 @@ template <class Items, class Text>
 Object list_of(const Items& items, const Text& text) {
   Object list(PyList_New(0));
   for (const auto& item : items) {
-    const std::string string(text(item));
-    if (PyList_Append(list.get(), Object(PyUnicode_FromString(string.c_str())).get()) != 0) {
-      throw PythonError();
-    }
+    const Object string(PyUnicode_FromString(std::string(text(item)).c_str()));
+    if (PyList_Append(list.get(), string.get()) != 0) throw PythonError();
   }
   return list;
 }
@@ -89,10 +89,10 @@ Object describe(PyObject* /*tuple*/) {
                               built_with_cuda() ? Py_True : Py_False));
 }
 
-void raise(ErrorKind kind, std::string_view message) {
+void raise(ErrorKind kind, const char* message) {
   try {
     const Object classes = import("samebits._errors").attribute("BY_KIND");
-    const Object text(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
+    const Object text(PyUnicode_DecodeUTF8(message, std::strlen(message), "replace"));
     PyErr_SetObject(PyTuple_GetItem(classes.get(), static_cast<Py_ssize_t>(kind)), text.get());
   } catch (const PythonError&) {  // NOLINT(bugprone-empty-catch): that error is raised instead.
   }

@@ -3,12 +3,13 @@
 
 #include <Python.h>
 
+#include <exception>
 #include <utility>
 
 namespace samebits::python {
 
 // Thrown when a Python exception is already set.
-struct PythonError {};
+struct PythonError : std::exception {};
 
 class Object {
  public:

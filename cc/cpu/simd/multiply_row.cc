@@ -54,7 +54,7 @@ void by_rows(const RowProduct<T> p) {
 template <class T>
 void by_columns(const RowProduct<T> p) {
   using V = Vec<T>;
-  constexpr int kL = kLanes<T>;
+  constexpr int64_t kL = kLanes<T>;
   constexpr int kStep = kTransposed<T>;
   const int64_t stride = p.b.column_stride;
   for (int64_t j = 0; j < p.columns; j += 2 * kL) {
