@@ -60,9 +60,26 @@ class MatmulTest(parameterized.TestCase):
         expected = [[dot(row, w, b) for w, b in zip(weight, bias, strict=True)] for row in x]
         assert_same(samebits.linear(x, weight, bias), np.array(expected))
 
-    def test_tall_product_past_a_group(self):
-        a, b = torch.randn(2100, 4200), torch.randn(4200, 2)
-        assert_same(samebits.matmul(a, b)[2040:], samebits.matmul(a[2040:], b))
+    def test_large_product_past_a_group(self):
+        """Two blocks of columns, and more rows than can have their first group set aside."""
+        a, b = (torch.randn(shape, dtype=torch.float64) for shape in ((530, 4200), (4200, 520)))
+        whole = samebits.matmul(a, b)
+        assert_same(whole[500:], samebits.matmul(a[500:], b))
+        assert_same(whole[:, 250:270], samebits.matmul(a, b[:, 250:270]))
+
+    @parameterized.product(
+        size=[(259, 4200), (1024, 200), (4230, 140)], dtype=["float32", "float64"]
+    )
+    def test_few_rows_match_many(self, size, dtype):
+        """Up to eight rows stream the weights, whichever way those lie."""
+        k, n = size
+        new = Inputs("few rows", dtype)
+        x, weight, bias = new.uniform(13, k), new.uniform(n, k), new.uniform(n)
+        expected = samebits.linear(x, weight, bias)
+        for laid in (weight, laid_out(weight, "transposed")):
+            for _ in other_settings():
+                for m in range(1, 10):
+                    assert_same(samebits.linear(x[:m], laid, bias), expected[:m])
 
     def test_rows_columns_and_trailing_zeros_do_not_matter(self):
         a, b = torch.randn(50, 300), torch.randn(300, 70)

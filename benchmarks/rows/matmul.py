@@ -79,6 +79,11 @@ def rows(device: str) -> Iterator[Row]:
         yield Row(
             f"linear {m}×768 to 3072", partial(_linear, m, 768, 3072, device), multiply_adds=work
         )
+    # GPT-2's layers: decoding a token, with logits whose weights outgrow the caches, and a prompt.
+    for m, k, n in ((1, 3072, 768), (1, 768, 50257), (256, 768, 3072), (256, 3072, 768)):
+        product = partial(_linear, m, k, n, device)
+        target = 1 if m == 1 else 0.95
+        yield Row(f"linear {m}×{k} to {n}", product, target, multiply_adds=m * k * n)
     yield Row("linear 4×4 to 4", partial(_linear, 4, 4, 4, device, False))
     if device == "cpu":
         yield Row("torch.relu then linear 256³", _alternating)

@@ -10,35 +10,32 @@ namespace {
 
 using numerics::kGroup;
 
-// A block of b stays in the L2 cache while every row of a passes over it. Block sizes are
-// constants, and no result depends on them.
+// A panel of b stays in the L1 cache while a band of a's rows passes over it from the L2 cache, and
+// a block of b waits in the L3 cache for the next band. No result depends on these sizes.
 constexpr int64_t kDepth = int64_t{2} * numerics::kLeaf;
 template <class T>
-constexpr int64_t kWidth = (int64_t{256} << 10) / (kDepth * int64_t{sizeof(T)});
+constexpr int64_t kBand = 384 / sizeof(T);
+template <class T>
+constexpr int64_t kWidth = 4096 / sizeof(T);
 
 // A multiple of every instruction set's panel.
 template <class T>
 constexpr int64_t kWidestPanel = panel_width<T>(Isa::kAvx512);
 
-// With this few rows, a block of b is used too briefly to be worth a trip through the L2 cache.
-constexpr int64_t kFewRows = 32;
-
-// Rows of a that are made contiguous at a time. The stride is off a power of two, which would put
-// them all in the same cache sets.
-constexpr int64_t kCopiedRows = 96;
+// The stride of a copy of a. A power of two would put all its rows in the same cache sets.
 constexpr int64_t kCopiedStride = kDepth + 16;
 
-// Past one group, the sum of the earlier groups is set aside for this many rows at a time.
-constexpr int64_t kRowsSetAside = 2048;
-
-static_assert(kDepth * kWidestPanel<double> >= kGroup, "a lone row is copied to b's block");
+// Past one group, the sum of the earlier groups is set aside for this many elements at a time.
+template <class T>
+constexpr int64_t kSetAside = (int64_t{2} << 20) / sizeof(T);
 
 template <class T>
 struct Workspace {
   Workspace(int64_t m, int64_t n, int64_t k)
-      : a(kDepth * smaller(round_up(n, kWidestPanel<T>), kWidth<T>)),
-        earlier_groups(a + smaller(m, kCopiedRows) * kCopiedStride),
-        size(earlier_groups + (k > kGroup ? smaller(m, kRowsSetAside) * kWidth<T> : 0)) {}
+      : a(smaller(k, kDepth) * smaller(round_up(n, kWidestPanel<T>), kWidth<T>)),
+        earlier_groups(a + larger(smaller(m, kBand<T>) * kCopiedStride,
+                                  smaller(m, kFewRows) * smaller(k, kGroup))),
+        size(round_up(earlier_groups + (k > kGroup ? smaller(m * n, kSetAside<T>) : 0), 16)) {}
 
   // Offsets. The block of b comes first.
   int64_t a;
@@ -53,89 +50,134 @@ class Multiplier {
       : isa_(isa), p_(product), workspace_(workspace), offsets_(p_.m, p_.n, p_.k) {}
 
   void run() const {
-    const int64_t height = p_.k > kGroup ? kRowsSetAside : p_.m;
-    const bool brief = p_.packed_b == nullptr && p_.m <= kFewRows && p_.b.column_stride != 1;
-    const int64_t width = brief ? kWidestPanel<T> : kWidth<T>;
-    const int64_t blocks = ceil_div(p_.n, width);
+    if (p_.m == 0 || p_.n == 0) return;
+    const int64_t widest = p_.backwards  ? kWidth<T> / 4
+                           : streams_b() ? kSetAside<T> / kFewRows
+                                         : kWidth<T>;
+    const int64_t blocks = ceil_div(p_.n, widest);
+    const int64_t height = p_.k > kGroup ? kSetAside<T> / smaller(p_.n, widest) : p_.m;
     for (int64_t row = 0; row < p_.m; row += height) {
       for (int64_t i = 0; i < blocks; ++i) {
-        const int64_t column = (p_.backwards ? blocks - 1 - i : i) * width;
-        add_groups({row, smaller(p_.m, row + height)}, {column, smaller(p_.n, column + width)});
+        add_groups({row, smaller(p_.m, row + height)},
+                   piece(p_.n, blocks, p_.backwards ? blocks - 1 - i : i, kWidestPanel<T>));
       }
     }
   }
 
  private:
   T* c_at(int64_t row, int64_t column) const { return p_.c + row * p_.c_stride + column; }
+  const T* bias_at(int64_t column) const { return p_.bias != nullptr ? p_.bias + column : nullptr; }
+
+  // Whether b is read once where it lies, as a copy would not pay.
+  bool streams_b() const {
+    return p_.m <= kFewRows && p_.packed_b == nullptr &&
+           (p_.b.row_stride == 1 || p_.b.column_stride == 1);
+  }
 
   void add_groups(Range rows, Range columns) const {
     add_leaves(rows, columns, {0, smaller(p_.k, kGroup)});
     if (p_.k <= kGroup) return;
     // This is one addition in 4096, so plain loops do.
     T* const earlier = workspace_ + offsets_.earlier_groups;
+    const int64_t width = columns.size();
     const auto add_to_c = [&](const T* addend, int64_t stride) {
       for (int64_t r = 0; r < rows.size(); ++r) {
         T* const c = c_at(rows.begin + r, columns.begin);
-        for (int64_t j = 0; j < columns.size(); ++j) {
+        for (int64_t j = 0; j < width; ++j) {
           c[j] = numerics::canonical(addend[r * stride + j] + c[j]);
         }
       }
     };
     for (int64_t k = kGroup; k < p_.k; k += kGroup) {
       for (int64_t r = 0; r < rows.size(); ++r) {
-        std::copy_n(c_at(rows.begin + r, columns.begin), columns.size(), earlier + r * kWidth<T>);
+        std::copy_n(c_at(rows.begin + r, columns.begin), width, earlier + r * width);
       }
       add_leaves(rows, columns, {k, smaller(p_.k, k + kGroup)});
-      add_to_c(earlier, kWidth<T>);
+      add_to_c(earlier, width);
     }
-    if (p_.bias != nullptr) add_to_c(p_.bias + columns.begin, 0);
+    if (p_.bias != nullptr) add_to_c(bias_at(columns.begin), 0);
   }
 
   void add_leaves(Range rows, Range columns, Range group) const {
-    const bool copy_a = p_.a.column_stride != 1;
+    if (streams_b()) columns.begin += stream(columns, group);
+    if (columns.size() == 0) return;
     // A single tile of rows reads each packed panel once, and does so fastest from end to end.
-    const int64_t depth = p_.packed_b != nullptr && p_.m <= kTileRows && !copy_a ? kGroup : kDepth;
-    const int64_t height = copy_a ? kCopiedRows : rows.size();
+    const bool whole = p_.packed_b != nullptr && p_.m <= kTileRows && p_.a.column_stride == 1;
+    const int64_t depth = whole ? kGroup : kDepth;
+    const int64_t bands = ceil_div(rows.size(), kBand<T>);
     int64_t k = group.begin;
     do {
-      Block<T> block{};
-      block.columns = columns.size();
-      block.depth = smaller(depth, group.end - k);
-      block.b = panels_of_b({k, k + block.depth}, columns);
-      block.c_stride = p_.c_stride;
-      block.resume = k > group.begin;
-      block.finish = p_.k <= kGroup && k + block.depth == p_.k;
-      block.bias = p_.bias != nullptr ? p_.bias + columns.begin : nullptr;
-      for (int64_t row = rows.begin; row < rows.end; row += height) {
-        block.rows = smaller(height, rows.end - row);
-        block.a = p_.a.at(row, k);
-        block.a_stride = p_.a.row_stride;
-        block.c = c_at(row, columns.begin);
-        if (copy_a) {
-          const Panels<T> copy = {workspace_ + offsets_.a, kCopiedStride, panel_width<T>(isa_)};
-          SAMEBITS_FOR_ISA(isa_,
-                           pack(Packing<T>{p_.a.from(row, k), block.rows, block.depth, copy}));
-          block.a = copy.data;
-          block.a_stride = kCopiedStride;
-        }
-        SAMEBITS_FOR_ISA(isa_, multiply(block));
+      for (int64_t i = 0; i < bands; ++i) {
+        const Range band = piece(rows.size(), bands, i, kTileRows);
+        add_band({rows.begin + band.begin, rows.begin + band.end}, columns,
+                 {k, smaller(k + depth, group.end)}, i == 0, bands > 1);
       }
       k += depth;
     } while (k < group.end);
   }
 
-  Panels<const T> panels_of_b(Range depth, Range columns) const {
-    const int64_t panel = panel_width<T>(isa_);
+  // Does the whole panels among `columns`, and returns how many columns those are.
+  int64_t stream(Range columns, Range group) const {
+    const int64_t count = columns.size() - columns.size() % panel_width<T>(isa_);
+    if (count == 0) return 0;
+    T* const a = workspace_ + offsets_.a;
+    for (int64_t r = 0; r < p_.m; ++r) {
+      for (int64_t k = 0; k < group.size(); ++k) a[k * p_.m + r] = *p_.a.at(r, group.begin + k);
+    }
+    const RowProduct<T> product = {.columns = count,
+                                   .depth = group.size(),
+                                   .a = a,
+                                   .b = p_.b.from(group.begin, columns.begin),
+                                   .c = c_at(0, columns.begin),
+                                   .bias = p_.k <= kGroup ? bias_at(columns.begin) : nullptr,
+                                   .rows = p_.m,
+                                   .c_stride = p_.c_stride};
+    SAMEBITS_FOR_ISA(isa_, multiply(product));
+    return count;
+  }
+
+  // The first band of a block packs b, and keeps it all if other bands follow.
+  void add_band(Range rows, Range columns, Range depth, bool first, bool keep) const {
+    const Matrix<const T> a = band_of_a(rows, depth, columns.size());
+    const auto add = [&](Range some, Panels<const T> b) {
+      const Block<T> block = {.rows = rows.size(),
+                              .columns = some.size(),
+                              .depth = depth.size(),
+                              .a = a.data,
+                              .a_stride = a.row_stride,
+                              .b = b,
+                              .c = c_at(rows.begin, some.begin),
+                              .c_stride = p_.c_stride,
+                              .resume = depth.begin % kGroup > 0,
+                              .finish = p_.k <= kGroup && depth.end == p_.k,
+                              .bias = bias_at(some.begin)};
+      SAMEBITS_FOR_ISA(isa_, multiply(block));
+    };
     if (p_.packed_b != nullptr) {
-      return packed_panels(isa_, p_.packed_b + columns.begin * p_.k + depth.begin * panel, p_.k);
+      const int64_t start = columns.begin * p_.k + depth.begin * panel_width<T>(isa_);
+      return add(columns, packed_panels(isa_, p_.packed_b + start, p_.k));
     }
-    const Matrix<const T> b = p_.b.from(depth.begin, columns.begin);
-    if (p_.m <= kTileRows && b.column_stride == 1 && columns.size() % lanes<T>(isa_) == 0) {
-      return {b.data, b.row_stride, panel};  // Read once, so a copy would not pay.
+    if (!first) return add(columns, packed_panels<const T>(isa_, workspace_, depth.size()));
+    // Each slice is used while it is still in the cache. Contiguous rows are best read in long
+    // runs.
+    const int64_t width = p_.b.column_stride == 1 ? kWidth<T> / 4 : kWidestPanel<T>;
+    for (int64_t column = columns.begin; column < columns.end; column += width) {
+      const Range slice = {column, smaller(column + width, columns.end)};
+      T* const to = workspace_ + (keep ? (column - columns.begin) * depth.size() : 0);
+      SAMEBITS_FOR_ISA(isa_, pack(Packing<T>{p_.b.from(depth.begin, column), depth.size(),
+                                             slice.size(), packed_panels(isa_, to, depth.size())}));
+      add(slice, packed_panels<const T>(isa_, to, depth.size()));
     }
-    const Panels<T> to = packed_panels(isa_, workspace_, depth.size());
-    SAMEBITS_FOR_ISA(isa_, pack(Packing<T>{b, depth.size(), columns.size(), to}));
-    return {to.data, to.row_stride, to.panel_stride};
+  }
+
+  // With contiguous rows. Rows that lie far apart are copied too, if many panels will read them.
+  Matrix<const T> band_of_a(Range rows, Range depth, int64_t columns) const {
+    const Matrix<const T> a = p_.a.from(rows.begin, depth.begin);
+    const bool pays = p_.m > kBand<T> && columns >= kWidth<T> / 2 && a.row_stride > kCopiedStride;
+    if (a.column_stride == 1 && !pays) return a;
+    const Panels<T> copy = {workspace_ + offsets_.a, kCopiedStride, panel_width<T>(isa_)};
+    SAMEBITS_FOR_ISA(isa_, pack(Packing<T>{a, rows.size(), depth.size(), copy}));
+    return {copy.data, kCopiedStride};
   }
 
   Isa isa_;
@@ -153,20 +195,7 @@ int64_t workspace_size(int64_t m, int64_t n, int64_t k) {
 
 template <class T>
 void multiply(Isa isa, const Product<T>& product, T* workspace) {
-  Product<T> rest = product;
-  if (product.m == 1 && product.n >= panel_width<T>(isa) && product.k <= kGroup &&
-      product.packed_b == nullptr && (product.b.row_stride == 1 || product.b.column_stride == 1)) {
-    T* const row = workspace;
-    for (int64_t k = 0; k < product.k; ++k) row[k] = *product.a.at(0, k);
-    const int64_t done = product.n / panel_width<T>(isa) * panel_width<T>(isa);
-    SAMEBITS_FOR_ISA(
-        isa, multiply(RowProduct<T>{done, product.k, row, product.b, product.c, product.bias}));
-    rest.n -= done;
-    rest.b = product.b.from(0, done);
-    rest.c += done;
-    rest.bias = product.bias != nullptr ? product.bias + done : nullptr;
-  }
-  Multiplier<T>(isa, rest, workspace).run();
+  Multiplier<T>(isa, product, workspace).run();
 }
 
 template int64_t workspace_size<float>(int64_t, int64_t, int64_t);

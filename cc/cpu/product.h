@@ -30,7 +30,7 @@ Panels<T> packed_panels(Isa isa, T* data, int64_t k) {
   return {data, panel_width<T>(isa), panel_width<T>(isa) * k};
 }
 
-// The elements of workspace that a product of at most these sizes needs. It stays under 3 MiB.
+// The elements of workspace that a product of at most these sizes needs. It stays under 4 MiB.
 template <class T>
 int64_t workspace_size(int64_t m, int64_t n, int64_t k);
 

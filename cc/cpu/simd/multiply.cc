@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "samebits/cpu/simd/prefetch.h"
 #include "samebits/cpu/simd/tiles.h"
 #include "samebits/cpu/simd/vec.h"
 #include "samebits/kernels/range.h"
@@ -23,23 +24,41 @@ struct Tile {
   const T* bias;
 };
 
+template <class T, int Rows, int Registers>
+SAMEBITS_INLINE void add_step(const T* a, int64_t a_stride, const T* b, int64_t panel_stride,
+                              Vec<T> (&sums)[Rows][Registers]) {
+  using V = Vec<T>;
+  const auto b_at = [&](int v) {
+    return V::load(b + v / kPanelRegisters * panel_stride + v % kPanelRegisters * kLanes<T>);
+  };
+  // The smaller operand stays in registers while the other passes through.
+  if constexpr (Registers <= Rows) {
+    V columns[Registers];
+    SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) columns[v] = b_at(v);
+    SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
+      const V row(a[r * a_stride]);
+      SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) {
+        sums[r][v] = fma(row, columns[v], sums[r][v]);
+      }
+    }
+  } else {
+    V rows[Rows];
+    SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) rows[r] = V(a[r * a_stride]);
+    SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) {
+      const V column = b_at(v);
+      SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) sums[r][v] = fma(rows[r], column, sums[r][v]);
+    }
+  }
+}
+
 // One leaf at a time in registers; the sum of the leaves lives in c.
 template <class T, int Rows, int Registers>
-[[gnu::noinline]] void multiply_tile(const Block<T>& block, const Tile<T>& tile) {
+SAMEBITS_INLINE void multiply_tile(const Block<T>& block, Tile<T> tile, int64_t b_stride) {
   using V = Vec<T>;
   constexpr int kL = kLanes<T>;
-  const int64_t a_stride = block.a_stride;
-  const int64_t b_stride = block.b.row_stride;
-  const int64_t panel_stride = block.b.panel_stride;
-  const T* a = tile.a;
-  const T* b = tile.b;
-  const auto b_at = [&](int v) {
-    return V::load(b + v / kPanelRegisters * panel_stride + v % kPanelRegisters * kL);
-  };
-
   SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
-    __builtin_prefetch(tile.c + r * tile.c_stride, 1);
-    __builtin_prefetch(tile.c + r * tile.c_stride + Registers * kL - 1, 1);
+    prefetch<Registers * kL>(tile.c + r * tile.c_stride);
+    prefetch<1>(tile.c + r * tile.c_stride + Registers * kL - 1);
   }
 
   int64_t left = block.depth;
@@ -47,37 +66,18 @@ template <class T, int Rows, int Registers>
   do {
     V sums[Rows][Registers];
     const auto each = [&](const auto& action) __attribute__((always_inline)) {
-      SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
-        SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) {
-          action(sums[r][v], tile.c + r * tile.c_stride + v * kL, v);
-        }
+      T* c = tile.c;
+      SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r, c += tile.c_stride) {
+        SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) action(sums[r][v], c + v * kL, v);
       }
     };
     each([](V& sum, T*, int) { sum = V(0); });
 
     const int64_t leaf = smaller(left, numerics::kLeaf);
     left -= leaf;
-    _Pragma("GCC unroll 4") for (const T* const end = a + leaf; a != end; ++a, b += b_stride) {
-      // The smaller operand stays in registers while the other passes through.
-      if constexpr (Registers <= Rows) {
-        V columns[Registers];
-        SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) columns[v] = b_at(v);
-        SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
-          const V row(a[r * a_stride]);
-          SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) {
-            sums[r][v] = fma(row, columns[v], sums[r][v]);
-          }
-        }
-      } else {
-        V rows[Rows];
-        SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) rows[r] = V(a[r * a_stride]);
-        SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) {
-          const V column = b_at(v);
-          SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
-            sums[r][v] = fma(rows[r], column, sums[r][v]);
-          }
-        }
-      }
+    _Pragma("GCC unroll 4") for (const T* const end = tile.a + leaf; tile.a != end; ++tile.a) {
+      add_step(tile.a, block.a_stride, tile.b, block.b.panel_stride, sums);
+      tile.b += b_stride;
     }
 
     if (resume) {
@@ -96,64 +96,98 @@ template <class T, int Rows, int Registers>
   } while (left > 0);
 }
 
-template <class T, int Rows, int Registers = kPanelRegisters>
-void multiply_narrow_tile(const Block<T>& block, const Tile<T>& tile, int64_t columns) {
-  if constexpr (Registers > 1) {
-    if (columns <= (Registers - 1) * kLanes<T>) {
-      return multiply_narrow_tile<T, Rows, Registers - 1>(block, tile, columns);
-    }
+// `count` tiles, one below the other. A stride of b that is known to be a panel's saves an addition
+// in each step.
+template <class T, int Rows, int Registers, bool Packed = false>
+[[gnu::noinline]] void multiply_tiles(const Block<T>& block, const Tile<T>& first, int64_t count) {
+  for (Tile<T> tile = first; count > 0; --count) {
+    multiply_tile<T, Rows, Registers>(block, tile, Packed ? kPanel<T> : block.b.row_stride);
+    tile.a += Rows * block.a_stride;
+    tile.c += Rows * tile.c_stride;
   }
-  multiply_tile<T, Rows, Registers>(block, tile);
 }
 
-// The last panel. If it ends within a register, a copy of c stands in for it.
+template <class T, int Rows, int Registers = kPanelRegisters>
+void multiply_narrow(const Block<T>& block, const Tile<T>& first, int64_t count, int64_t columns) {
+  if constexpr (Registers > 1) {
+    if (columns <= (Registers - 1) * kLanes<T>) {
+      return multiply_narrow<T, Rows, Registers - 1>(block, first, count, columns);
+    }
+  }
+  multiply_tiles<T, Rows, Registers>(block, first, count);
+}
+
+// A panel that ends within a register. A copy of c stands in for each tile.
 template <class T, int Rows>
-void multiply_edge(const Block<T>& block, const Tile<T>& tile, int64_t columns) {
-  if (columns % kLanes<T> == 0) return multiply_narrow_tile<T, Rows>(block, tile, columns);
+[[gnu::noinline]] void multiply_edge(const Block<T>& block, const Tile<T>& first, int64_t count,
+                                     int64_t columns) {
   T c[Rows][kPanel<T>] = {};
   T bias[kPanel<T>] = {};
   const size_t bytes = columns * sizeof(T);
-  if (tile.bias != nullptr) std::memcpy(bias, tile.bias, bytes);
-  for (int r = 0; block.resume && r < Rows; ++r) {
-    std::memcpy(c[r], tile.c + r * tile.c_stride, bytes);
+  if (first.bias != nullptr) std::memcpy(bias, first.bias, bytes);
+  for (int64_t row = 0; row < count * Rows; row += Rows) {
+    T* const own = first.c + row * first.c_stride;
+    for (int r = 0; block.resume && r < Rows; ++r)
+      std::memcpy(c[r], own + r * first.c_stride, bytes);
+    const Tile<T> tile = {first.a + row * block.a_stride, first.b, &c[0][0], kPanel<T>,
+                          first.bias != nullptr ? bias : nullptr};
+    multiply_narrow<T, Rows>(block, tile, 1, columns);
+    for (int r = 0; r < Rows; ++r) std::memcpy(own + r * first.c_stride, c[r], bytes);
   }
-  multiply_narrow_tile<T, Rows>(
-      block, {tile.a, tile.b, &c[0][0], kPanel<T>, tile.bias != nullptr ? bias : nullptr}, columns);
-  for (int r = 0; r < Rows; ++r) std::memcpy(tile.c + r * tile.c_stride, c[r], bytes);
 }
 
+// Tiles of `height` rows, in one panel.
 template <class T, int Rows = kTileRows>
-void multiply_rows(const Block<T>& block, int64_t row, int64_t rows) {
+SAMEBITS_INLINE void multiply_panel(const Block<T>& block, const Tile<T>& first, int64_t count,
+                                    int64_t height, int64_t columns) {
   if constexpr (Rows > 1) {
-    if (rows < Rows) return multiply_rows<T, Rows - 1>(block, row, rows);
+    if (height < Rows) return multiply_panel<T, Rows - 1>(block, first, count, height, columns);
   }
-  const auto tile_at = [&](int64_t column) -> Tile<T> {
-    return {block.a + row * block.a_stride,
-            block.b.data + column / kPanel<T> * block.b.panel_stride,
-            block.c + row * block.c_stride + column, block.c_stride,
-            block.bias != nullptr ? block.bias + column : nullptr};
-  };
-  // Few rows take several panels at once, since hiding an FMA's latency takes eight sums.
-  constexpr int kWide = ceil_div(8, int64_t{Rows} * kPanelRegisters);
+  if constexpr (Rows >= kTileRows - 1) {
+    if (columns == kPanel<T> && block.b.row_stride == kPanel<T>) {
+      return multiply_tiles<T, Rows, kPanelRegisters, /*Packed=*/true>(block, first, count);
+    }
+  }
+  if (columns % kLanes<T> != 0) return multiply_edge<T, Rows>(block, first, count, columns);
+  multiply_narrow<T, Rows>(block, first, count, columns);
+}
+
+template <class T>
+SAMEBITS_INLINE Tile<T> tile_at(const Block<T>& block, int64_t row, int64_t column) {
+  return {block.a + row * block.a_stride, block.b.data + column / kPanel<T> * block.b.panel_stride,
+          block.c + row * block.c_stride + column, block.c_stride,
+          block.bias != nullptr ? block.bias + column : nullptr};
+}
+
+// A block of very few rows takes several panels at once, since hiding an FMA's latency takes eight
+// sums. Returns how many columns that has done.
+template <class T, int Rows = 1>
+int64_t multiply_wide(const Block<T>& block) {
+  constexpr int kPanels = ceil_div(8, int64_t{Rows} * kPanelRegisters);
   int64_t column = 0;
-  for (; column + kWide * kPanel<T> <= block.columns; column += kWide * kPanel<T>) {
-    multiply_tile<T, Rows, kWide * kPanelRegisters>(block, tile_at(column));
+  if constexpr (kPanels > 1) {
+    if (block.rows > Rows) return multiply_wide<T, Rows + 1>(block);
+    for (; column + kPanels * kPanel<T> <= block.columns; column += kPanels * kPanel<T>) {
+      multiply_tiles<T, Rows, kPanels * kPanelRegisters>(block, tile_at(block, 0, column), 1);
+    }
   }
-  for (; column < block.columns; column += kPanel<T>) {
-    multiply_edge<T, Rows>(block, tile_at(column), smaller(block.columns - column, kPanel<T>));
-  }
+  return column;
 }
 
 }  // namespace
 
 template <class T>
 void multiply(const Block<T>& block) {
-  for (int64_t row = 0; row < block.rows;) {
-    // Two middling tiles run faster than a full one and a sliver.
-    const int64_t left = block.rows - row;
-    const int64_t rows = left == 7 ? 4 : left == 8 || left == 10 ? 5 : smaller(left, kTileRows);
-    multiply_rows(block, row, rows);
-    row += rows;
+  if (block.rows == 0) return;
+  // Middling tiles run faster than full ones and a sliver.
+  const int64_t tiles = ceil_div(block.rows, kTileRows);
+  const int64_t height = block.rows / tiles;
+  const int64_t taller = block.rows % tiles;
+  for (int64_t column = multiply_wide(block); column < block.columns; column += kPanel<T>) {
+    const int64_t columns = smaller(block.columns - column, kPanel<T>);
+    if (taller > 0) multiply_panel(block, tile_at(block, 0, column), taller, height + 1, columns);
+    multiply_panel(block, tile_at(block, taller * (height + 1), column), tiles - taller, height,
+                   columns);
   }
 }
 

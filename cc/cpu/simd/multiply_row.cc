@@ -1,5 +1,6 @@
-// A single row uses each element of b once, so its speed is that of reading b. These loops read it
-// in the order that it lies in memory, and copy nothing.
+// A few rows use each element of b so briefly that the time goes into reading it. These loops read
+// it in a few long streams, which the hardware fetches ahead, and copy nothing.
+#include "samebits/cpu/simd/prefetch.h"
 #include "samebits/cpu/simd/tiles.h"
 #include "samebits/cpu/simd/transpose.h"
 #include "samebits/cpu/simd/vec.h"
@@ -11,81 +12,131 @@ namespace {
 
 using numerics::kLeaf;
 
-// Carries the chains in `leaf` on through some rows of b.
+template <class T>
+using Panel = Vec<T, panel_registers(kIsa)>;
+
+// Carries the chains in `leaves` on through `Depth` rows of b, from row k.
+template <int Rows, int Depth, class T>
+SAMEBITS_INLINE void add_rows(const RowProduct<T>& p, int64_t k, Range columns, T* leaves) {
+  using V = Panel<T>;
+  T factors[Rows][Depth];
+  SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
+    SAMEBITS_UNROLL for (int i = 0; i < Depth; ++i) factors[r][i] = p.a[(k + i) * Rows + r];
+  }
+  const T* b = p.b.at(k, columns.begin);
+  for (const T* const end = b + columns.size(); b != end; b += V::kSize) {
+    V values[Depth];
+    SAMEBITS_UNROLL for (int i = 0; i < Depth; ++i) {
+      values[i] = V::load(b + i * p.b.row_stride);
+      // More rows take fewer columns at a time, in streams too short for the hardware.
+      if constexpr (Rows > 1) prefetch<V::kSize>(b + (Depth + i) * p.b.row_stride);
+    }
+    SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r, leaves += V::kSize) {
+      V sum = V::load(leaves);
+      SAMEBITS_UNROLL for (int i = 0; i < Depth; ++i) sum = fma(V(factors[r][i]), values[i], sum);
+      sum.store(leaves);
+    }
+  }
+}
+
+// For a b with contiguous rows. The leaves of a stretch of columns stay in a buffer.
 template <int Rows, class T>
-SAMEBITS_INLINE void add_rows(const T* a, const T* b, int64_t stride, int64_t columns, T* leaf) {
-  using V = Vec<T>;
-  V factors[Rows];
-  SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) factors[r] = V(a[r]);
-  for (int64_t j = 0; j < columns; j += V::kSize) {
-    V sum = V::load(leaf + j);
-    SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
-      sum = fma(factors[r], V::load(b + r * stride + j), sum);
-    }
-    sum.store(leaf + j);
-  }
-}
-
-template <class T>
-void by_rows(const RowProduct<T> p) {
-  using V = Vec<T>;
-  constexpr int kRows = 4;
-  constexpr int64_t kColumns = 16384 / sizeof(T);
-  alignas(64) T leaf[kColumns];
-  for (int64_t first = 0; first < p.columns; first += kColumns) {
-    const int64_t columns = smaller(kColumns, p.columns - first);
-    T* const c = p.c + first;
-    for (int64_t j = 0; j < columns; j += V::kSize) V(0).store(c + j);
-    for (int64_t k = 0; k < p.depth;) {
-      for (int64_t j = 0; j < columns; j += V::kSize) V(0).store(leaf + j);
+[[gnu::noinline]] void by_rows(const RowProduct<T> p) {
+  using V = Panel<T>;
+  constexpr int kDepth = 4;
+  constexpr int64_t kSums = (Rows == 1 ? 16384 : 32768) / sizeof(T);
+  alignas(64) T leaves[kSums];
+  const int64_t stretches = ceil_div(p.columns, kSums / Rows / V::kSize * V::kSize);
+  for (int64_t stretch = 0; stretch < stretches; ++stretch) {
+    const Range columns = piece(p.columns, stretches, stretch, V::kSize);
+    for (int64_t j = 0; j < Rows * columns.size(); j += V::kSize) V(0).store(leaves + j);
+    int64_t k = 0;
+    do {
       const int64_t end = smaller(k + kLeaf, p.depth);
-      for (; k + kRows <= end; k += kRows) {
-        add_rows<kRows>(p.a + k, p.b.at(k, first), p.b.row_stride, columns, leaf);
+      for (; k + kDepth <= end; k += kDepth) add_rows<Rows, kDepth>(p, k, columns, leaves);
+      for (; k < end; ++k) add_rows<Rows, 1>(p, k, columns, leaves);
+      T* leaf = leaves;
+      for (int64_t j = columns.begin; j < columns.end; j += V::kSize) {
+        for (int r = 0; r < Rows; ++r, leaf += V::kSize) {
+          T* const c = p.c + r * p.c_stride + j;
+          ((end > kLeaf ? V::load(c) : V(0)) + V::load(leaf)).store(c);
+          V(0).store(leaf);
+        }
       }
-      for (; k < end; ++k) add_rows<1>(p.a + k, p.b.at(k, first), 0, columns, leaf);
-      for (int64_t j = 0; j < columns; j += V::kSize) {
-        (V::load(c + j) + V::load(leaf + j)).store(c + j);
-      }
-    }
+    } while (k < p.depth);
   }
 }
 
-// Each lane follows a column, and two registers of them hide the latency of the chains.
-template <class T>
-void by_columns(const RowProduct<T> p) {
-  using V = Vec<T>;
-  constexpr int64_t kL = kLanes<T>;
+// The columns `first + l * gap`, one for each lane l of some registers.
+template <int Rows, int Registers, class T>
+SAMEBITS_INLINE void multiply_columns(const RowProduct<T>& p, int64_t first, int64_t gap) {
+  using V = Vec<T, Registers>;
   constexpr int kStep = kTransposed<T>;
-  const int64_t stride = p.b.column_stride;
-  for (int64_t j = 0; j < p.columns; j += 2 * kL) {
-    const T* const b = p.b.at(0, j);
-    // The next columns, which are asked for at the pace at which these are read.
-    const T* ahead = b + 2 * kL * stride;
-    V groups[2] = {V(0), V(0)};
-    for (int64_t k = 0; k < p.depth;) {
-      V leaves[2] = {V(0), V(0)};
-      const int64_t end = smaller(k + kLeaf, p.depth);
-      for (; k + kStep <= end; k += kStep) {
-        SAMEBITS_UNROLL for (int v = 0; v < 2; ++v) {
-          const auto turned = load_transposed(b + v * kL * stride + k, stride);
-          SAMEBITS_UNROLL for (int i = 0; i < kStep; ++i) {
-            leaves[v].raw[0] = V::R::fma(V::R::set(p.a[k + i]), turned.raw[i], leaves[v].raw[0]);
-          }
-        }
-        SAMEBITS_UNROLL for (int i = 0; i < 2 * kL * kStep; i += 64 / sizeof(T)) {
-          __builtin_prefetch(ahead + i);
-        }
-        ahead += 2 * kL * kStep;
+  const T* const b = p.b.at(0, first);
+  const int64_t stride = gap * p.b.column_stride;
+  V groups[Rows];
+  SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) groups[r] = V(0);
+  for (int64_t k = 0; k < p.depth;) {
+    V leaves[Rows];
+    SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) leaves[r] = V(0);
+    const auto add = [&](V values, int64_t index) __attribute__((always_inline)) {
+      SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
+        leaves[r] = fma(V(p.a[index * Rows + r]), values, leaves[r]);
       }
-      for (; k < end; ++k) {
-        T row[2 * kL];
-        for (int l = 0; l < 2 * kL; ++l) row[l] = b[l * stride + k];
-        for (int v = 0; v < 2; ++v) leaves[v] = fma(V(p.a[k]), V::load(row + v * kL), leaves[v]);
+    };
+    const int64_t end = smaller(k + kLeaf, p.depth);
+    for (; k + kStep <= end; k += kStep) {
+      V values[kStep];
+      SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) {
+        const auto turned = load_transposed(b + v * kLanes<T> * stride + k, stride);
+        SAMEBITS_UNROLL for (int i = 0; i < kStep; ++i) values[i].raw[v] = turned.raw[i];
       }
-      for (int v = 0; v < 2; ++v) groups[v] = groups[v] + leaves[v];
+      SAMEBITS_UNROLL for (int i = 0; i < kStep; ++i) add(values[i], k + i);
     }
-    for (int v = 0; v < 2; ++v) groups[v].store(p.c + j + v * kL);
+    for (; k < end; ++k) {
+      T values[V::kSize];
+      for (int l = 0; l < V::kSize; ++l) values[l] = b[l * stride + k];
+      add(V::load(values), k);
+    }
+    SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) groups[r] = groups[r] + leaves[r];
   }
+  for (int r = 0; r < Rows; ++r) {
+    T sums[V::kSize];
+    groups[r].store(sums);
+    for (int l = 0; l < V::kSize; ++l) p.c[r * p.c_stride + first + l * gap] = sums[l];
+  }
+}
+
+// For a b with contiguous columns. Each lane works through a run of neighbouring columns, which is
+// one stream. A run of odd length spreads the lanes over the cache's sets, if any length does.
+template <int Rows, int Registers, class T>
+[[gnu::noinline]] void by_columns(const RowProduct<T> p) {
+  constexpr int64_t kStreams = Vec<T, Registers>::kSize;
+  for (int64_t first = 0; first < p.columns;) {
+    const int64_t run = ((p.columns - first) / kStreams - 1) | 1;
+    for (int64_t j = 0; j < run; ++j) multiply_columns<Rows, Registers>(p, first + j, run);
+    first += run * kStreams;
+  }
+}
+
+// The registers that hold this many streams, within a panel.
+template <class T>
+constexpr int registers_for(int streams) {
+  return static_cast<int>(smaller(ceil_div(streams, kLanes<T>), panel_registers(kIsa)));
+}
+
+template <class T, int Rows = kFewRows>
+void multiply_rows(const RowProduct<T>& p) {
+  if constexpr (Rows > 1) {
+    if (p.rows < Rows) return multiply_rows<T, Rows - 1>(p);
+  }
+  if (p.b.column_stride == 1) return by_rows<Rows>(p);
+  // A lone row needs more lanes to hide the latency of its chains. But columns that lie whole pages
+  // apart all share one set of the L1 cache, which holds eight lines.
+  if constexpr (Rows == 1) {
+    if (p.b.column_stride * sizeof(T) % 4096 != 0) return by_columns<1, registers_for<T>(16)>(p);
+  }
+  by_columns<Rows, registers_for<T>(Rows <= 2 ? 8 : 1)>(p);
 }
 
 }  // namespace
@@ -93,11 +144,14 @@ void by_columns(const RowProduct<T> p) {
 template <class T>
 void multiply(const RowProduct<T>& product) {
   using V = Vec<T>;
-  product.b.column_stride == 1 ? by_rows(product) : by_columns(product);
-  for (int64_t j = 0; j < product.columns; j += V::kSize) {
-    const V sum = V::load(product.c + j);
-    numerics::canonical(product.bias != nullptr ? sum + V::load(product.bias + j) : sum)
-        .store(product.c + j);
+  multiply_rows(product);
+  for (int64_t r = 0; r < product.rows; ++r) {
+    T* const c = product.c + r * product.c_stride;
+    for (int64_t j = 0; j < product.columns; j += V::kSize) {
+      const V sum = V::load(c + j);
+      numerics::canonical(product.bias != nullptr ? sum + V::load(product.bias + j) : sum)
+          .store(c + j);
+    }
   }
 }
 

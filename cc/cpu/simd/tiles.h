@@ -31,6 +31,7 @@ struct Panels {
 };
 
 // Adds the leaves of a b onto c. The depth starts at a leaf's edge, and stays within one group.
+// One panel at a time meets every row, so it runs fastest if a fits the L2 cache.
 template <class T>
 struct Block {
   int64_t rows;
@@ -46,16 +47,20 @@ struct Block {
   const T* bias;  // Or none.
 };
 
-// c = a b + bias for one row of a, a depth of one group at most, and a b that is contiguous along
-// either dim. The columns are a multiple of a panel.
+inline constexpr int kFewRows = 8;
+
+// c = a b + bias for a few rows of a, a depth of one group at most, and a b that is contiguous
+// along either dim. The columns are a multiple of a panel.
 template <class T>
 struct RowProduct {
   int64_t columns;
   int64_t depth;
-  const T* a;
+  const T* a;  // One column after another.
   Matrix<const T> b;
   T* c;
   const T* bias;
+  int64_t rows = 1;  // At most kFewRows.
+  int64_t c_stride = 0;
 };
 
 // Copies a matrix into panels, padding its last register with zeros. Its register v becomes

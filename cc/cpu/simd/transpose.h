@@ -30,6 +30,9 @@ SAMEBITS_INLINE hn::Vec<Tag> load_blocks(Tag tag, const T* from, int64_t gap) {
   constexpr int kBlocks = hn::MaxLanes(Tag()) / kTransposed<T>;
   if constexpr (kBlocks == 1) {
     return hn::LoadU(tag, from);
+  } else if constexpr (kBlocks == 2) {
+    // A blend, since AMD's cores insert a block on only one of their four units.
+    return hn::ConcatUpperLower(tag, hn::LoadDup128(tag, from + gap), hn::LoadDup128(tag, from));
   } else {
     const hn::Half<Tag> half;
     return hn::Combine(tag, load_blocks(half, from + kBlocks / 2 * gap, gap),
