@@ -137,7 +137,8 @@ class Backward {
           .d_next = layer_.projects() ? d_unprojected + (row - rows.begin) * stride_ : d_h(part, b),
           .d_memory = static_cast<T*>(job_.d_memory) + b * layer_.units + first,
           .d_zx = static_cast<T*>(job_.d_zx) + row * layer_.gate_width() + first,
-          .d_zh = static_cast<T*>(job_.d_zh) + row * layer_.gate_width() + first};
+          .d_zh = static_cast<T*>(job_.d_zh) + row * layer_.gate_width() + first,
+          .saved_stride = layer_.saved_width()};
       SAMEBITS_FOR_ISA(isa_, apply(gates));
     }
   }

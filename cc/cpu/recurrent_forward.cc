@@ -77,7 +77,7 @@ constexpr int64_t kChunkRows = 48;
 template <class T>
 class Forward {
  public:
-  Forward(Context& context, const RecurrentForwardJob& job)
+  Forward(Context& context, const RecurrentForwardJob& job, bool starts_backwards)
       : isa_(context.isa()),
         job_(job),
         layer_(job.layer),
@@ -95,7 +95,9 @@ class Forward {
         zh_(buffers(team_.most_sequences() * z_stride_)),
         workspace_(buffers(
             workspace_size<T>(chunk_ * team_.most_sequences(), z_stride_, largest_depth()))),
-        next_zx_(scratch_, team_.grid(), 1) {}
+        next_zx_(scratch_, team_.grid(), 1),
+        packed_(static_cast<const T*>(job.packed)),
+        starts_backwards_(starts_backwards) {}
 
   void run() {
     const int64_t state_size = schedule_.batch * layer_.width;
@@ -107,29 +109,26 @@ class Forward {
         std::copy_n(h(), state_size, copy);
       }
     }
-    T* const unfilled = job_.packed == nullptr ? scratch_.take<T>(layout_.size()) : nullptr;
-    weights_ = unfilled != nullptr ? unfilled : static_cast<const T*>(job_.packed);
-
-    // A lone step is so short that the threads' meetings would show. One phase does it all, if no
-    // part needs another's weights or can overwrite another's input.
-    if (schedule_.steps == 1 && team_.grid().rows == 1 && team_.in_lockstep() &&
-        !layer_.projects() && job_.input.data != job_.output.data) {
-      return team_.run([&](const auto& each) {
-        each([&](const Part& part) {
-          if (unfilled != nullptr) layout_.fill(unfilled, part);
-          multiply_input(part, 0);
-          step(part, 0);
-        });
-      });
-    }
-
-    if (unfilled != nullptr) {
+    // A lone step reads each weight once, and so reads it where it lies.
+    if (packed_ == nullptr && schedule_.steps > 1) {
+      T* const unfilled = scratch_.take<T>(layout_.size());
       team_.share_weights([&](const Part& part) { layout_.fill(unfilled, part); });
+      packed_ = unfilled;
     }
+
+    // A lone step is so short that the threads' meetings would show. One phase does both products,
+    // if no part can overwrite another's input.
+    const bool at_once =
+        schedule_.steps == 1 && !(team_.in_lockstep() && job_.input.data == job_.output.data);
     team_.run([&](const auto& each) {
       for (int64_t n = 0; n < schedule_.steps; ++n) {
-        if (n % chunk_ == 0) each([&](const Part& part) { multiply_input(part, n); });
-        each([&](const Part& part) { step(part, n); });
+        if (!at_once && n % chunk_ == 0) each([&](const Part& part) { multiply_input(part, n); });
+        each([&](const Part& part) {
+          if (at_once && !backwards(n)) multiply_input(part, n);
+          multiply_state(part, n);
+          if (at_once && backwards(n)) multiply_input(part, n);
+          apply_gates(part, n);
+        });
         if (layer_.projects()) each([&](const Part& part) { project(part, n); });
       }
     });
@@ -141,20 +140,50 @@ class Forward {
   T* h() const { return static_cast<T*>(job_.h); }
   T* saved(int64_t row) const { return static_cast<T*>(job_.saved) + row * layer_.saved_width(); }
 
-  // z = a w + bias, for some columns of the packed weights that start at `weights`.
-  void multiply_into(T* z, const Part& part, const T* a, int64_t rows, int64_t depth,
-                     int64_t weights, Range columns, const T* bias, bool backwards = false) const {
-    multiply(isa_,
-             Product<T>{.m = rows,
-                        .n = columns.size(),
-                        .k = depth,
-                        .a = {a, depth},
-                        .packed_b = weights_ + weights + columns.begin * depth,
-                        .bias = bias != nullptr ? bias + columns.begin : nullptr,
-                        .c = z,
-                        .c_stride = z_stride_,
-                        .backwards = backwards},
-             workspace_[part]);
+  // Each step walks the weights the other way, and so first meets those that are still in the
+  // cache.
+  bool backwards(int64_t n) const {
+    return packed_ != nullptr && (n % 2 == 1) != starts_backwards_;
+  }
+
+  // Packed weights interleave the gates. Otherwise each has a block of z.
+  int64_t gate_stride(const Part& part) const {
+    return packed_ != nullptr ? lanes<T>(isa_) : round_up(part.units.size(), lanes<T>(isa_));
+  }
+
+  struct Operands {
+    Matrix<const void> weights;
+    const void* bias;
+    int64_t depth;
+    int64_t packed_weights;  // Where they start, if they are packed.
+    int64_t packed_bias;
+  };
+
+  // z = a weights + bias, for a part's gates at step n.
+  void multiply_gates(T* z, const Part& part, const T* a, int64_t rows, const Operands& by,
+                      int64_t n) const {
+    Product<T> product = {
+        .m = rows, .k = by.depth, .a = {a, by.depth}, .c = z, .c_stride = z_stride_};
+    if (packed_ != nullptr) {
+      const Range columns = layout_.columns_of(part.units);
+      product.n = columns.size();
+      product.packed_b = packed_ + by.packed_weights + columns.begin * by.depth;
+      if (by.bias != nullptr) product.bias = packed_ + by.packed_bias + columns.begin;
+      product.backwards = backwards(n);
+      return multiply(isa_, product, workspace_[part]);
+    }
+    product.n = part.units.size();
+    for (int gate = 0; gate < layer_.traits.gates; ++gate, product.c += gate_stride(part)) {
+      const int64_t first = gate * layer_.units + part.units.begin;
+      product.b = by.weights.template as<const T>().from(first, 0).transposed();
+      if (by.bias != nullptr) product.bias = static_cast<const T*>(by.bias) + first;
+      multiply(isa_, product, workspace_[part]);
+      // Stale subnormals in the padding would slow the gates down.
+      for (int64_t row = 0; row < rows; ++row) {
+        T* const own = product.c + row * z_stride_;
+        std::fill(own + product.n, own + gate_stride(part), T{0});
+      }
+    }
   }
 
   // The vectors that a (batch, width) matrix holds for some rows of step t, one after another.
@@ -178,41 +207,50 @@ class Forward {
                      gathered_[part] + count++ * layer_.features);
       }
     }
-    multiply_into(zx_[part], part, gathered_[part], count, layer_.features, layout_.input(),
-                  layout_.columns_of(part.units),
-                  layer_.input_bias != nullptr ? weights_ + layout_.input_bias() : nullptr);
+    multiply_gates(zx_[part], part, gathered_[part], count,
+                   {layer_.input_weights, layer_.input_bias, layer_.features, layout_.input(),
+                    layout_.input_bias()},
+                   first);
     *next_zx_[part] = zx_[part];
   }
 
-  void step(const Part& part, int64_t n) const {
+  void multiply_state(const Part& part, int64_t n) const {
     const int64_t t = job_.time_of(n);
     const Range rows = schedule_.rows_at(t, part.sequences);
     const int64_t width = layer_.width;
     const T* const previous =
         active(part, copies_of_h_[0] != nullptr ? copies_of_h_[n % 2] : h(), width, t, rows);
-    multiply_into(zh_[part], part, previous, rows.size(), width, layout_.state(),
-                  layout_.columns_of(part.units),
-                  layer_.state_bias != nullptr ? weights_ + layout_.state_bias() : nullptr,
-                  n % 2 == 1);
+    multiply_gates(
+        zh_[part], part, previous, rows.size(),
+        {layer_.state_weights, layer_.state_bias, width, layout_.state(), layout_.state_bias()}, n);
+    for (int64_t i = 0; job_.saved != nullptr && i < rows.size(); ++i) {
+      std::copy_n(previous + i * width + part.columns.begin, part.columns.size(),
+                  saved(rows.begin + i) + layer_.saved_h_column() + part.columns.begin);
+    }
+  }
 
+  void apply_gates(const Part& part, int64_t n) const {
+    const int64_t t = job_.time_of(n);
+    const Range rows = schedule_.rows_at(t, part.sequences);
+    const int64_t gap = gate_stride(part);
+    const int64_t register_stride = lanes<T>(isa_) * (packed_ != nullptr ? layer_.traits.gates : 1);
     const T*& zx = *next_zx_[part];
     for (int64_t i = 0; i < rows.size(); ++i, zx += z_stride_) {
       const int64_t row = rows.begin + i;
       const int64_t b = schedule_.sequence_of(t, row);
       const int64_t first = b * layer_.units + part.units.begin;
       const bool keep = job_.saved != nullptr;
-      if (keep) {
-        std::copy_n(previous + i * width + part.columns.begin, part.columns.size(),
-                    saved(row) + layer_.saved_h_column() + part.columns.begin);
-      }
       const ForwardGates<T> gates = {.cell = layer_.cell,
                                      .count = part.units.size(),
                                      .units = layer_.units,
                                      .zx = zx,
                                      .zh = zh_[part] + i * z_stride_,
+                                     .gate_stride = gap,
+                                     .register_stride = register_stride,
                                      .memory = static_cast<T*>(job_.memory) + first,
                                      .h = (layer_.projects() ? unprojected_ : h()) + first,
-                                     .saved = keep ? saved(row) + part.units.begin : nullptr};
+                                     .saved = keep ? saved(row) + part.units.begin : nullptr,
+                                     .saved_stride = layer_.saved_width()};
       SAMEBITS_FOR_ISA(isa_, apply(gates));
       if (!layer_.projects()) {
         publish(part, n, b);
@@ -225,8 +263,19 @@ class Forward {
   void project(const Part& part, int64_t n) const {
     const int64_t t = job_.time_of(n);
     const Range rows = schedule_.rows_at(t, part.sequences);
-    multiply_into(zh_[part], part, active(part, unprojected_, layer_.units, t, rows), rows.size(),
-                  layer_.units, layout_.projection(), part.columns, nullptr);
+    const int64_t k = layer_.units;
+    const int64_t start = layout_.projection() + part.columns.begin * k;
+    multiply(
+        isa_,
+        Product<T>{.m = rows.size(),
+                   .n = part.columns.size(),
+                   .k = k,
+                   .a = {active(part, unprojected_, k, t, rows), k},
+                   .b = layer_.projection.as<const T>().from(part.columns.begin, 0).transposed(),
+                   .packed_b = packed_ != nullptr ? packed_ + start : nullptr,
+                   .c = zh_[part],
+                   .c_stride = z_stride_},
+        workspace_[part]);
     for (int64_t i = 0; i < rows.size(); ++i) {
       const int64_t b = schedule_.sequence_of(t, rows.begin + i);
       std::copy_n(zh_[part] + i * z_stride_, part.columns.size(),
@@ -261,7 +310,8 @@ class Forward {
   Buffers<T> zh_;
   Buffers<T> workspace_;
   Buffers<const T*> next_zx_;
-  const T* weights_ = nullptr;
+  const T* packed_;  // Or none.
+  bool starts_backwards_;
   T* unprojected_ = nullptr;
   // Parts in lockstep read all of h while others write theirs, so they read one copy and write the
   // other.
@@ -271,7 +321,10 @@ class Forward {
 }  // namespace
 
 void run(Context& context, const RecurrentForwardJob& job) {
-  visit_floating(job.layer.dtype, [&]<class T>(T) { Forward<T>(context, job).run(); });
+  // A server steps one layer again and again, so the weights' walk turns between calls too.
+  thread_local bool backwards = false;
+  visit_floating(job.layer.dtype, [&]<class T>(T) { Forward<T>(context, job, backwards).run(); });
+  backwards = backwards != (job.schedule.steps % 2 == 1);
 }
 
 std::shared_ptr<void> pack(Context& context, const Recurrence& layer) {

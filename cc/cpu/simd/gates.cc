@@ -1,5 +1,6 @@
 #include "samebits/cpu/simd/gates.h"
 
+#include "samebits/cpu/simd/prefetch.h"
 #include "samebits/cpu/simd/vec.h"
 #include "samebits/numerics/cells.h"
 
@@ -19,9 +20,9 @@ template <class Cell, class T>
     V zx[kGates];
     V zh[kGates];
     SAMEBITS_UNROLL for (int g = 0; g < kGates; ++g) {
-      const int64_t start = stretch.start * kGates + g * kLanes<T>;
-      zx[g] = V::load(row.zx + start, kGates * kLanes<T>);
-      zh[g] = V::load(row.zh + start, kGates * kLanes<T>);
+      const int64_t start = stretch.start / kLanes<T> * row.register_stride + g * row.gate_stride;
+      zx[g] = V::load(row.zx + start, row.register_stride);
+      zh[g] = V::load(row.zh + start, row.register_stride);
     }
     V memory = stretch.load(row.memory);
     V saved[Cell::kTraits.saved];
@@ -30,6 +31,7 @@ template <class Cell, class T>
     if (row.saved == nullptr) return;
     SAMEBITS_UNROLL for (int s = 0; s < Cell::kTraits.saved; ++s) {
       stretch.store(canonical(saved[s]), row.saved + s * row.units);
+      prefetch<V::kSize>(row.saved + s * row.units + stretch.start + row.saved_stride);
     }
   });
 }
@@ -42,6 +44,7 @@ template <class Cell, class T>
     V saved[Cell::kTraits.saved];
     SAMEBITS_UNROLL for (int s = 0; s < Cell::kTraits.saved; ++s) {
       saved[s] = stretch.load(row.saved + s * row.units);
+      prefetch<V::kSize>(row.saved + s * row.units + stretch.start + row.saved_stride);
     }
     V d_memory = stretch.load(row.d_memory);
     V d_zx[kGates];
@@ -51,6 +54,7 @@ template <class Cell, class T>
     stretch.store(canonical(d_memory), row.d_memory);
     SAMEBITS_UNROLL for (int g = 0; g < kGates; ++g) {
       stretch.store(d_zx[g], row.d_zx + g * row.units);
+      prefetch<V::kSize>(row.d_zx + (g + kGates) * row.units + stretch.start);
       if constexpr (Cell::kTraits.split_gradient) stretch.store(d_zh[g], row.d_zh + g * row.units);
     }
   });

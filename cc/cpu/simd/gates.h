@@ -12,11 +12,14 @@ struct ForwardGates {
   int cell;       // In numerics::Cells.
   int64_t count;  // The units of this call.
   int64_t units;  // Those of the layer: the distance between blocks of `saved`.
-  const T* zx;    // One register of each gate in turn, padded to whole registers.
+  const T* zx;    // Each gate is padded to whole registers.
   const T* zh;
+  int64_t gate_stride;      // In zx and zh, from one gate to the next.
+  int64_t register_stride;  // From one register of a gate to the next.
   T* memory;
   T* h;
-  T* saved;  // Or none.
+  T* saved;              // Or none.
+  int64_t saved_stride;  // To the next row, which is fetched ahead.
 };
 
 template <class T>
@@ -30,6 +33,7 @@ struct BackwardGates {
   T* d_memory;
   T* d_zx;
   T* d_zh;
+  int64_t saved_stride;  // To the next row, which is fetched ahead.
 };
 
 SAMEBITS_DECLARE_PER_ISA(template <class T> void apply(const ForwardGates<T>& gates));
