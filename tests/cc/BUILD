@@ -1,6 +1,14 @@
 load("//tools/rules:cc.bzl", "samebits_cc_test")
 
 samebits_cc_test(
+    name = "allocator_test",
+    size = "small",
+    srcs = ["allocator_test.cc"],
+    copts = ["-O1"],
+    deps = ["//cc:samebits"],
+)
+
+samebits_cc_test(
     name = "core_test",
     size = "small",
     srcs = ["core_test.cc"],

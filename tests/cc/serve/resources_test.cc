@@ -11,6 +11,7 @@
 #include <mutex>
 #include <new>
 #include <thread>
+#include <vector>
 
 #include "tests/cc/serve/support.h"
 
@@ -123,6 +124,10 @@ TEST(Resources, AWarmStepAllocatesNothingTakesNoLockAndStartsNoThread) {
 // Fails the first allocation of `body`, then the second, and so on until it gets through.
 template <class Body, class Check>
 void fail_each_allocation(const Body& body, const Check& after_failure) {
+  // Once the cache of freed blocks is full, it lets one go for each that it keeps.
+  std::vector<std::shared_ptr<void>> blocks(256);
+  for (auto& block : blocks) block = allocate_on_cpu(64 << 10);
+  blocks.clear();
   for (int64_t nth = 1;; ++nth) {
     const int64_t before = live;
     bool failed = true;
