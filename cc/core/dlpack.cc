@@ -15,26 +15,34 @@ DLDataType dlpack_dtype(DType dtype) {
 
 struct Exported {
   DLManagedTensorVersioned managed;
-  Tensor tensor;
+  std::shared_ptr<void> owner;
+  int64_t shape[kMaxRank];
+  int64_t strides[kMaxRank];
 };
 
 }  // namespace
 
 DLManagedTensorVersioned* to_dlpack(const Tensor& tensor) {
-  auto* const exported = new Exported{{}, tensor};
-  Tensor& kept = exported->tensor;
+  auto* const exported =
+      new Exported;  // To clear or copy all of it would take as long as the rest.
+  exported->owner = tensor.owner();
+  for (int dim = 0; dim < tensor.rank(); ++dim) {
+    exported->shape[dim] = tensor.size(dim);
+    exported->strides[dim] = tensor.stride(dim);
+  }
   DLManagedTensorVersioned& managed = exported->managed;
   managed.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
   managed.manager_ctx = exported;
+  managed.flags = 0;
   managed.deleter = [](DLManagedTensorVersioned* self) {
     delete static_cast<Exported*>(self->manager_ctx);
   };
-  managed.dl_tensor = {kept.data,
-                       {kept.device.is_cuda() ? kDLCUDA : kDLCPU, kept.device.index},
-                       kept.rank(),
-                       dlpack_dtype(kept.dtype),
-                       kept.shape.begin(),
-                       kept.strides.begin(),
+  managed.dl_tensor = {tensor.data,
+                       {tensor.device.is_cuda() ? kDLCUDA : kDLCPU, tensor.device.index},
+                       tensor.rank(),
+                       dlpack_dtype(tensor.dtype),
+                       exported->shape,
+                       exported->strides,
                        0};
   return &managed;
 }
@@ -57,12 +65,16 @@ TensorView from_dlpack(const DLTensor& tensor, std::string_view function,
                     " has a dtype that samebits lacks (DLPack code ", int{tensor.dtype.code}, ", ",
                     int{tensor.dtype.bits}, " bits); convert it first");
 
-  const auto dims = [&](const int64_t* values) { return Dims(std::span(values, tensor.ndim)); };
-  const Dims shape = dims(tensor.shape);
-  return {tensor.data != nullptr ? static_cast<char*>(tensor.data) + tensor.byte_offset : nullptr,
-          static_cast<DType>(index), shape,
-          tensor.strides != nullptr ? dims(tensor.strides) : contiguous_strides(shape),
-          place == kDLCUDA ? Device::cuda(tensor.device.device_id) : Device::cpu()};
+  TensorView view;
+  if (tensor.data != nullptr) view.data = static_cast<char*>(tensor.data) + tensor.byte_offset;
+  view.dtype = static_cast<DType>(index);
+  if (place == kDLCUDA) view.device = Device::cuda(tensor.device.device_id);
+  for (int dim = 0; dim < tensor.ndim; ++dim) {
+    view.shape.push_back(tensor.shape[dim]);
+    if (tensor.strides != nullptr) view.strides.push_back(tensor.strides[dim]);
+  }
+  if (tensor.strides == nullptr) view.strides = contiguous_strides(view.shape);
+  return view;
 }
 
 }  // namespace samebits

@@ -181,7 +181,14 @@ void Call::map(int formula, const TensorView& out, std::initializer_list<TensorV
   job.count = out.numel();
   job.out = out.data;
   for (const TensorView& input : inputs) {
-    job.inputs[job.input_count++] = {input.data, Layout(input.shape, input.strides)};
+    Strided& strided = job.inputs[job.input_count++];
+    strided.data = input.data;
+    // A layout starts out as that of a dense row, which is most often right.
+    if (input.is_contiguous()) {
+      strided.layout.sizes[0] = job.count;
+    } else {
+      strided.layout = Layout(input.shape, input.strides);
+    }
   }
   std::ranges::copy(scalars, job.scalars);
   if (job.count > 0) run(job);

@@ -43,7 +43,14 @@ Arguments::Arguments(const Operator& op, std::span<PyObject* const> objects, boo
   // A call that needs autograd still looks at each tensor, which may need more than that.
   values_.reserve(objects.size());
   for (size_t index = 0; index < objects.size() && route_ != Route::kLibrary; ++index) {
-    values_.push_back(convert(objects[index], index));
+    // A Value is large, so this lets the vector build it in place.
+    struct Converted {
+      operator Value() const { return self->convert(object, index); }  // NOLINT(*-explicit-*)
+      Arguments* self;
+      PyObject* object;
+      size_t index;
+    };
+    values_.emplace_back(Converted{this, objects[index], index});
   }
 }
 
@@ -144,7 +151,7 @@ Value Arguments::convert_tensor(PyObject* object, const Producer& producer, size
     producer_ = producer;
     device_ = view.device;
   }
-  return Tensor(view, nullptr);
+  return Value(std::in_place_type<Tensor>, view, nullptr);
 }
 
 Value Arguments::convert_array(PyObject* object, size_t index) {
@@ -185,6 +192,26 @@ Value Arguments::convert_array(PyObject* object, size_t index) {
   SAMEBITS_CHECK_AS(kType, !view.device.is_cuda(), op_.name(), ": ", name(index), " is a ",
                     Py_TYPE(object)->tp_name, " on a GPU; pass torch.from_dlpack of it");
   return Tensor(view, nullptr);
+}
+
+bool Arguments::are_tiny() const {
+  constexpr int64_t kLimit = 4096;
+  const auto capped = [](int64_t size) { return 0 <= size && size < kLimit ? size : kLimit; };
+  int64_t elements = 0;
+  int64_t sizes = 0;  // Any integer may be a size of the result.
+  for (const Value& value : values_) {
+    if (const auto* tensor = std::get_if<Tensor>(&value)) {
+      elements += capped(tensor->numel());
+    } else if (const auto* size = std::get_if<int64_t>(&value)) {
+      sizes += capped(std::max<int64_t>(*size, 0));
+    } else if (const auto* dims = std::get_if<Dims>(&value)) {
+      int64_t product = 1;
+      for (const int64_t each : *dims)
+        product = capped(product * capped(std::max<int64_t>(each, 1)));
+      sizes += product;
+    }
+  }
+  return !device_.is_cuda() && elements > 0 && elements + sizes < kLimit;
 }
 
 void Arguments::lend_to(Context& context) {

@@ -19,6 +19,10 @@ class Arguments {
   Route route() const { return route_; }
   const Values& values() const { return values_; }
 
+  // Whether there are tensors, all on the CPU, and so few elements and such small sizes that the
+  // call is over in microseconds.
+  bool are_tiny() const;
+
   // Has the context use the stream and the memory of the library that the tensors came from.
   void lend_to(Context& context);
 
@@ -34,7 +38,7 @@ class Arguments {
   Object wrap_array(Tensor tensor) const;
 
   const std::string& name(size_t index) const { return op_.parameters()[index]; }
-  bool is_out(size_t index) const { return name(index) == "out"; }
+  bool is_out(size_t index) const { return name(index) == std::string_view("out"); }
   [[noreturn]] void refuse_export(size_t index) const;
 
   const Operator& op_;

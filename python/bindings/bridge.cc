@@ -36,25 +36,32 @@ Context& thread_context() {
   return context;
 }
 
-// Calls work(context) with this thread's context, and without the GIL.
+// Calls work(context) with this thread's context. Unless it is `brief`, which would not repay
+// either, that has the threads and runs without the GIL.
 template <class Work>
-auto with_context(Arguments& arguments, const Work& work) {
+auto with_context(Arguments& arguments, bool brief, const Work& work) {
   Context& context = thread_context();
-  const std::shared_ptr<Executor> executor = current_executor();
+  const std::shared_ptr<Executor> executor = brief ? nullptr : current_executor();
   context.set_executor(executor.get());
   context.set_isa(current_isa());
   arguments.lend_to(context);
+  if (brief) return work(context);
   const WithoutGil unlocked;
   return work(context);
 }
 
-Object call(const Operator& op, PyObject* tuple, bool routed) {
-  Arguments arguments(
-      op, {PySequence_Fast_ITEMS(tuple), static_cast<size_t>(PyTuple_GET_SIZE(tuple))}, routed);
+// The arguments of a frozen layer do not show how much work it is, as they lack its weights.
+enum class Entry : uint8_t { kRaw, kRouted, kFrozen };
+
+Object call(const Operator& op, PyObject* tuple, Entry entry) {
+  Arguments arguments(op,
+                      {PySequence_Fast_ITEMS(tuple), static_cast<size_t>(PyTuple_GET_SIZE(tuple))},
+                      entry != Entry::kRaw);
   if (arguments.route() == Route::kAutograd) return Object::borrow(Py_Ellipsis);
   if (arguments.route() == Route::kLibrary) return Object::borrow(Py_NotImplemented);
-  return arguments.wrap(
-      with_context(arguments, [&](Context& context) { return op(context, arguments.values()); }));
+  const bool brief = entry != Entry::kFrozen && arguments.are_tiny();
+  return arguments.wrap(with_context(
+      arguments, brief, [&](Context& context) { return op(context, arguments.values()); }));
 }
 
 template <class Items, class Text>
@@ -124,7 +131,7 @@ Object as_callable(Operator op) {
     return static_cast<Operator*>(PyCapsule_GetPointer(capsule, nullptr));
   };
   static constexpr auto kCall = +[](PyObject* capsule, PyObject* tuple) {
-    return guarded([&] { return call(*kHeld(capsule), tuple, /*routed=*/true); });
+    return guarded([&] { return call(*kHeld(capsule), tuple, Entry::kFrozen); });
   };
   static PyMethodDef method = {"frozen", kCall, METH_VARARGS, nullptr};
   auto owned = std::make_unique<Operator>(std::move(op));
@@ -151,7 +158,7 @@ Object freeze(PyObject* tuple) {
   }
   SAMEBITS_CHECK(!each.empty(), "freeze: there are no weights");
   const Device device = std::get<Tensor>(each[0].values()[0]).device;
-  return as_callable(with_context(each[0], [&](Context& context) {
+  return as_callable(with_context(each[0], /*brief=*/false, [&](Context& context) {
     return as_operator(Recurrent(context, weights, "", device));
   }));
 }
@@ -163,10 +170,10 @@ std::vector<Function> module_functions() {
                                      function("configure", configure),
                                      function("describe", describe), function("freeze", freeze)};
   for (const Operator& op : operators()) {
-    for (const bool routed : {true, false}) {
+    for (const Entry entry : {Entry::kRouted, Entry::kRaw}) {
       functions.push_back(
-          function(std::string(routed ? "" : "raw_") + op.name(),
-                   [&op, routed](PyObject* tuple) { return call(op, tuple, routed); }));
+          function(std::string(entry == Entry::kRaw ? "raw_" : "") + op.name(),
+                   [&op, entry](PyObject* tuple) { return call(op, tuple, entry); }));
     }
   }
   return functions;

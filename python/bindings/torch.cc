@@ -5,7 +5,21 @@
 namespace samebits::python {
 namespace {
 
-bool is_true(PyObject* owned) { return PyObject_IsTrue(Object(owned).get()) == 1; }
+bool is_true(PyObject* owned) {
+  const Object answer(owned);
+  return owned != Py_False && PyObject_IsTrue(owned) == 1;
+}
+
+// Every call asks torch several questions, each of which costs less than Python's way to it.
+bool ask(PyObject* function) {
+  return is_true(PyCFunction_Check(function) && PyCFunction_GET_FLAGS(function) == METH_NOARGS
+                     ? PyCFunction_GET_FUNCTION(function)(PyCFunction_GET_SELF(function), nullptr)
+                     : PyObject_CallNoArgs(function));
+}
+
+bool ask(PyObject* method, PyObject* tensor) {
+  return is_true(PyObject_Vectorcall(method, &tensor, 1, nullptr));
+}
 
 PyTypeObject* keep_type(Object type) { return reinterpret_cast<PyTypeObject*>(type.release()); }
 
@@ -21,7 +35,11 @@ Torch::Torch() {
                                   c.attribute("_is_tracing").get(),
                                   c.attribute("_are_functorch_transforms_active").get()))
                   .release();
-  forward_ad_ = import("torch.autograd.forward_ad").release();
+  forward_ad_ = import("torch.autograd.forward_ad").attribute("__dict__").release();
+  const Object tensor = torch.attribute("Tensor");
+  requires_grad_ = tensor.attribute("requires_grad").release();
+  is_neg_ = tensor.attribute("is_neg").release();
+  is_conj_ = tensor.attribute("is_conj").release();
   is_grad_enabled_ = torch.attribute("is_grad_enabled").release();
   is_autocasting_ = c.attribute("_is_any_autocast_enabled").release();
   increment_version_ = import("torch.autograd.graph").attribute("increment_version").release();
@@ -43,27 +61,25 @@ const Torch* Torch::loaded() {
 Route Torch::route() const {
   static PyObject* const kLevel = intern("_current_level");
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(watchers_); ++i) {
-    if (is_true(PyObject_CallNoArgs(PyTuple_GET_ITEM(watchers_, i)))) return Route::kLibrary;
+    if (ask(PyTuple_GET_ITEM(watchers_, i))) return Route::kLibrary;
   }
-  const bool may_be_dual = PyLong_AsLong(Object(PyObject_GetAttr(forward_ad_, kLevel)).get()) >= 0;
+  PyObject* const level = PyDict_GetItemWithError(forward_ad_, kLevel);
+  const bool may_be_dual = level == nullptr || PyLong_AsLong(level) >= 0;
   return may_be_dual ? Route::kLibrary : Route::kDirect;
 }
 
 Route Torch::route(PyObject* tensor) const {
-  static PyObject* const kRequiresGrad = intern("requires_grad");
   if (Py_TYPE(tensor) != tensor_ && Py_TYPE(tensor) != parameter_) return Route::kLibrary;
-  const bool tracked = is_true(PyObject_GetAttr(tensor, kRequiresGrad)) &&
-                       is_true(PyObject_CallNoArgs(is_grad_enabled_));
+  const bool tracked =
+      is_true(Py_TYPE(requires_grad_)->tp_descr_get(requires_grad_, tensor, nullptr)) &&
+      ask(is_grad_enabled_);
   return tracked ? Route::kAutograd : Route::kDirect;
 }
 
-bool Torch::autocasts() const { return is_true(PyObject_CallNoArgs(is_autocasting_)); }
+bool Torch::autocasts() const { return ask(is_autocasting_); }
 
 bool Torch::is_lazy(PyObject* tensor, bool complex) const {
-  static PyObject* const kIsNeg = intern("is_neg");
-  static PyObject* const kIsConj = intern("is_conj");
-  return is_true(PyObject_CallMethodNoArgs(tensor, kIsNeg)) ||
-         (complex && is_true(PyObject_CallMethodNoArgs(tensor, kIsConj)));
+  return ask(is_neg_, tensor) || (complex && ask(is_conj_, tensor));
 }
 
 Object Torch::resolve(PyObject* tensor) const {

@@ -41,7 +41,10 @@ class Torch {
   PyTypeObject* tensor_;
   PyTypeObject* parameter_;
   PyObject* watchers_;
-  PyObject* forward_ad_;
+  PyObject* forward_ad_;  // The module's globals.
+  PyObject* requires_grad_;
+  PyObject* is_neg_;
+  PyObject* is_conj_;
   PyObject* is_grad_enabled_;
   PyObject* is_autocasting_;
   PyObject* increment_version_;

@@ -1,6 +1,7 @@
 """The extension module in use, and the way into it."""
 
 import contextlib
+import functools
 import importlib
 import os
 import sys
@@ -53,19 +54,23 @@ def using(**changes: Any) -> Iterator[None]:
         configure(**before)
 
 
+@functools.cache
+def _glue() -> Any:
+    """Quicker than an import statement, which is what the compiler can follow."""
+    return importlib.import_module("samebits._torch")
+
+
 def call(name: str, *args: Any) -> Any:
     """Runs an operator, by way of torch if torch has to see it."""
-    torch = sys.modules.get("torch")
-    if torch is not None and torch.compiler.is_dynamo_compiling():
+    compiler = sys.modules.get("torch.compiler")  # Attributes of torch itself are slow to find.
+    if compiler is not None and compiler.is_dynamo_compiling():
         import samebits._torch as glue
 
         return glue.call_library(name, args)
     result = routed[name](*args)
-    if result is ... or result is NotImplemented:
-        import samebits._torch as glue
-
-        return (glue.call_autograd if result is ... else glue.call_library)(name, args)
-    return result
+    if result is ...:
+        return _glue().call_autograd(name, args)
+    return _glue().call_library(name, args) if result is NotImplemented else result
 
 
 def call_into(out: Any, name: str, *args: Any) -> Any:

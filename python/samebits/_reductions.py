@@ -32,11 +32,11 @@ def converted(name: str, input: Any, dtype: Any) -> Any:
 
 
 def _reduce(name: str, input: Any, dim: Any, keepdim: bool, dtype: Any, out: Any) -> Any:
-    dims = () if dim is None else dim if isinstance(dim, tuple | list) else (dim,)
-    if dtype is None and out is not None:
-        dtype = getattr(out, "dtype", None)
-    arguments = converted(name, input, dtype), dims, keepdim
-    return call(name, *arguments) if out is None else call_into(out, name, *arguments)
+    dims = () if dim is None else dim if isinstance(dim, (tuple, list)) else (dim,)
+    if out is None:
+        return call(name, input if dtype is None else converted(name, input, dtype), dims, keepdim)
+    dtype = getattr(out, "dtype", None) if dtype is None else dtype
+    return call_into(out, name, converted(name, input, dtype), dims, keepdim)
 
 
 def _sum_integers(input: Any, dim: Any, keepdim: bool, dtype: Any, out: Any) -> Any:
@@ -76,9 +76,12 @@ def sum(
         >>> samebits.sum(torch.tensor([[1.0, 2.0], [3.0, 4.0]]), dim=0).tolist()
         [4.0, 6.0]
     """
-    floating = hasattr(input, "is_floating_point") and input.is_floating_point()  # A quick way out.
-    given = None if floating else getattr(input, "dtype", None)
-    exact = _is_integral(given) and _is_integral(dtype or getattr(out, "dtype", given))
+    given = getattr(input, "dtype", None)
+    exact = (
+        not getattr(given, "is_floating_point", False)  # A quick way out.
+        and _is_integral(given)
+        and _is_integral(dtype or getattr(out, "dtype", given))
+    )
     result: Array = (
         _sum_integers(input, dim, keepdim, dtype, out)
         if exact

@@ -16,6 +16,10 @@ from samebits._errors import BadTypeError, BadValueError, Error
 
 Arguments = tuple[Any, ...]
 
+# A look at the arguments' types spares most calls an isinstance of each, which is slow to fail.
+_SAVED_TYPES = frozenset({torch.Tensor, torch.nn.Parameter, type(None)})
+_USUAL_TYPES = _SAVED_TYPES | {bool, int, float, str, tuple}
+
 _APPLY: dict[str, Any] = {}
 _KEEPS: dict[str, bool] = {}
 
@@ -45,10 +49,10 @@ def define(
 
     def setup_context(ctx: Any, inputs: Arguments, output: Any) -> None:
         ctx.set_materialize_grads(False)
-        kept = save(inputs, output) if save else ()
-        tensors, constants = list(kept), {}
-        for index, each in enumerate(kept):
-            if each is not None and not isinstance(each, torch.Tensor):
+        tensors, constants = list(save(inputs, output)) if save else [], {}
+        for index, each in enumerate(tensors):
+            kind = type(each)
+            if kind not in _SAVED_TYPES and (kind in _USUAL_TYPES or not torch.is_tensor(each)):
                 tensors[index], constants[index] = None, each
         ctx.save_for_backward(*tensors)
         ctx.constants = constants
@@ -84,6 +88,7 @@ def define(
     function: Any = type(title, (torch.autograd.Function,), members)
     # Function.apply first looks for functorch transforms, which the bridge has just ruled out.
     _APPLY[name] = super(torch.autograd.Function, function).apply
+    function._backward_cls.apply = differentiate  # torch's own looks `backward` up each time.
     _KEEPS[name] = "bool keep)" in schema
 
     op = torch.library.custom_op(f"samebits::{name}", kernel, mutates_args=(), schema=schema)
@@ -112,7 +117,7 @@ def needs_grad(args: Sequence[Any]) -> bool:
 
 def call_autograd(name: str, args: Arguments) -> Any:
     """Runs an operator on plain tensors, some of which need a gradient."""
-    values = _as_tensors(args)
+    values = list(args) if _USUAL_TYPES.issuperset(map(type, args)) else _as_tensors(args)
     if _KEEPS[name]:
         values[-1] = True
     return _APPLY[name](*values)
