@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "samebits/cpu/parallel.h"
+#include "samebits/cpu/simd/move.h"
 #include "samebits/cpu/simd/reduce.h"
 
 namespace samebits::cpu {
@@ -12,7 +13,7 @@ namespace {
 constexpr int64_t kElementsPerTask = 32768;
 
 template <class Word>
-void look_up(const LookUpJob& job, Range rows) {
+void look_up(Isa isa, const LookUpJob& job, Range rows) {
   const auto table = job.table.as<const Word>();
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     Word* const out = static_cast<Word*>(job.out) + row * job.width;
@@ -20,7 +21,10 @@ void look_up(const LookUpJob& job, Range rows) {
     if (index < 0) {
       std::memset(out, 0, job.width * sizeof(Word));
     } else if (table.column_stride == 1) {
-      std::memcpy(out, table.at(index, 0), job.width * sizeof(Word));
+      const int64_t next = larger(job.indices[smaller(row + 1, rows.end - 1)], 0);
+      const auto bytes = [&](int64_t i) { return reinterpret_cast<const char*>(table.at(i, 0)); };
+      SAMEBITS_FOR_ISA(isa, copy_row(bytes(index), reinterpret_cast<char*>(out),
+                                     job.width * sizeof(Word), bytes(next)));
     } else {
       for (int64_t i = 0; i < job.width; ++i)
         std::memcpy(out + i, table.at(index, i), sizeof(Word));
@@ -43,7 +47,7 @@ int64_t first_row(const AddRowsJob& job, int tasks, int task) {
 void run(Context& context, const LookUpJob& job) {
   visit_floating(job.dtype, [&]<class T>(T) {
     parallel_items(context, job.rows, job.width, kElementsPerTask, 1,
-                   [&](Range rows) { look_up<T>(job, rows); });
+                   [&](Range rows) { look_up<T>(context.isa(), job, rows); });
   });
 }
 

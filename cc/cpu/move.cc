@@ -50,12 +50,14 @@ void for_each_run(const char* from, char* to, std::span<const Axis> axes, Range 
   }
 }
 
-// The same for all positions, on the context's threads. Each position stands for `elements`.
+// The same for all positions, on the context's threads. Each position stands for `elements`, and
+// a thread's share starts at a multiple of `unit`.
 template <class Run>
 void run_in_parallel(const Context& context, const MoveJob& job, std::span<const Axis> axes,
-                     int64_t elements, const Run& run) {
-  parallel_ranges(context, job.count / elements, ceil_div(kBytesPerTask, elements * job.word),
-                  [&](Range range) { for_each_run(job.from, job.to, axes, range, run); });
+                     int64_t elements, int64_t unit, const Run& run) {
+  const int64_t bytes = elements * job.word;
+  parallel_items(context, job.count / elements, bytes, kBytesPerTask, unit,
+                 [&](Range range) { for_each_run(job.from, job.to, axes, range, run); });
 }
 
 // The short innermost axes, taken as one unit so that the loops around them are long.
@@ -129,17 +131,28 @@ void move_lines(const Context& context, const MoveJob& job) {
   const std::span axes(job.axes + group.axes, job.axes + job.rank);
   const Axis line = axes[0];
   const bool plain = group.axes == 0 && line.from == job.word && line.to == job.word;
-  const Shuffle how = plain ? Shuffle() : group.shuffle(line, job.word);
   const Isa isa = context.isa();
-  run_in_parallel(context, job, axes, group.elements, [&](const char* from, char* to, int64_t n) {
-    if (plain) {
-      std::memcpy(to, from, n * sizeof(Word));
-      return;
-    }
-    const int64_t done =
-        how.group == 0 ? 0 : SAMEBITS_FOR_ISA(isa, shuffle(how, from + group.lowest, to, n));
-    move_groups<Word>(group, line, from + done * line.from, to + done * line.to, n - done);
-  });
+  const Shuffle how = plain || isa == Isa::kScalar ? Shuffle() : group.shuffle(line, job.word);
+  // Lines of middling length go many to a call. Longer ones are cut up among the threads.
+  const int64_t bytes = line.size * line.to;
+  if (axes.size() > 1 && line.start == 0 && kCacheLine <= bytes && bytes <= kBytesPerTask / 4 &&
+      (plain || (how.group != 0 && Shuffle::kBytes % how.group == 0))) {
+    const auto move = [&](const char* from, char* to, int64_t count) {
+      const ByteRows rows = {from + group.lowest, to, axes[1].from, axes[1].to, count, bytes};
+      SAMEBITS_FOR_ISA(isa, move_rows(how, rows));
+    };
+    return run_in_parallel(context, job, axes.subspan(1), group.elements * line.size, 1, move);
+  }
+  run_in_parallel(
+      context, job, axes, group.elements, kCacheLine, [&](const char* from, char* to, int64_t n) {
+        if (plain) {
+          std::memcpy(to, from, n * sizeof(Word));
+          return;
+        }
+        const int64_t done =
+            how.group == 0 ? 0 : SAMEBITS_FOR_ISA(isa, shuffle(how, from + group.lowest, to, n));
+        move_groups<Word>(group, line, from + done * line.from, to + done * line.to, n - done);
+      });
 }
 
 template <class Word>
@@ -153,11 +166,12 @@ void move_tiles(const Context& context, MoveJob job, int across) {
     columns = {columns.size, -columns.from, -columns.to, 0};
   }
   const std::span axes(job.axes + 1, job.axes + job.rank);
-  run_in_parallel(context, job, axes, rows.size, [&](const char* from, char* to, int64_t count) {
-    SAMEBITS_FOR_ISA(context.isa(), transpose(reinterpret_cast<const Word*>(from),
-                                              rows.from / job.word, reinterpret_cast<Word*>(to),
-                                              columns.to / job.word, rows.size, count));
-  });
+  run_in_parallel(
+      context, job, axes, rows.size, kCacheLine, [&](const char* from, char* to, int64_t count) {
+        SAMEBITS_FOR_ISA(context.isa(), transpose(reinterpret_cast<const Word*>(from),
+                                                  rows.from / job.word, reinterpret_cast<Word*>(to),
+                                                  columns.to / job.word, rows.size, count));
+      });
 }
 
 }  // namespace

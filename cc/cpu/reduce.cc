@@ -25,7 +25,10 @@ void reduce_last_dim(Context& context, const ReduceJob& job) {
     for (int64_t result = results.begin; result < results.end;) {
       const int64_t first = result % blocks * kSumBlock;
       const int size = block_size(job.size, first);
-      const int64_t rows = smaller(kSumBlock / each, results.end - result);
+      // As many blocks of this size as lie side by side, or as fit the buffer.
+      const int64_t alike = blocks == 1 ? job.outer : larger((job.size - first) / kSumBlock, 1);
+      const int64_t rows = smaller(job.input.layout.is_contiguous() ? alike : kSumBlock / each,
+                                   results.end - result);
       const int64_t begin = result / blocks * job.size + first;
       const auto* input =
           static_cast<const T*>(read(job.input, sizeof(T), {begin, begin + rows * size}, buffer));

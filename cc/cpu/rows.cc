@@ -8,16 +8,19 @@ namespace {
 
 constexpr int64_t kElementsPerTask = 8192;
 
+// A thread takes neighbouring rows together, as long as their lanes' sums fit its cache.
 void walk_by_lane(const Context& context, const RowJob& job) {
-  using numerics::kSumBlock;
   using numerics::kSumLanes;
+  constexpr int64_t kElementsTogether = 16384;
   const int64_t rows = job.shape.outer;
+  const int64_t together = larger(kElementsTogether / job.shape.size, 1);
   parallel_items(context, kSumLanes, rows / kSumLanes * job.shape.size, kElementsPerTask, 1,
                  [&](Range lanes) {
-                   for (int64_t first = 0; first < rows; first += kSumBlock) {
-                     for (int64_t lane = lanes.begin; lane < lanes.end; ++lane) {
-                       const Range mine = {first + lane, smaller(rows, first + kSumBlock)};
-                       SAMEBITS_FOR_ISA(context.isa(), walk_rows(job, mine, kSumLanes));
+                   for (int64_t lane = lanes.begin; lane < lanes.end; lane += together) {
+                     const int64_t count = smaller(together, lanes.end - lane);
+                     for (int64_t row = lane; row < rows; row += kSumLanes) {
+                       const Range some = {row, smaller(rows, row + count)};
+                       SAMEBITS_FOR_ISA(context.isa(), walk_rows(job, some));
                      }
                    }
                  });
@@ -30,7 +33,7 @@ void run(Context& context, const RowJob& job) {
   if (shape.by_lane) return walk_by_lane(context, job);
   parallel_items(context, shape.outer * shape.inner, shape.size, kElementsPerTask,
                  /*unit=*/shape.inner > 1 ? 32 : 1,
-                 [&](Range rows) { SAMEBITS_FOR_ISA(context.isa(), walk_rows(job, rows, 1)); });
+                 [&](Range rows) { SAMEBITS_FOR_ISA(context.isa(), walk_rows(job, rows)); });
 }
 
 void run(Context& context, const StepJob& job) {

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "samebits/cpu/simd/prefetch.h"
 #include "samebits/cpu/simd/transpose.h"
 #include "samebits/kernels/move.h"
 #include "samebits/kernels/range.h"
@@ -12,6 +13,16 @@ namespace samebits::cpu::SAMEBITS_ISA {
 
 int64_t shuffle(const Shuffle& /*how*/, const char* /*from*/, char* /*to*/, int64_t /*count*/) {
   return 0;
+}
+
+void copy_row(const char* from, char* to, int64_t bytes, const char* /*next*/) {
+  std::memcpy(to, from, bytes);
+}
+
+void move_rows(const Shuffle& /*how*/, const ByteRows& rows) {
+  for (int64_t i = 0; i < rows.count; ++i) {
+    std::memcpy(rows.to + i * rows.to_stride, rows.from + i * rows.from_stride, rows.bytes);
+  }
 }
 
 #else
@@ -48,7 +59,55 @@ int64_t shuffle_groups(const Shuffle& how, const char* from, char* to, int64_t c
   return shuffle_bytes<Shuffle::kBytes, Backward>(how, from, to, done, total, step) / how.group;
 }
 
+using ByteTag = hn::FixedTag<uint8_t, kLanes<uint8_t>>;
+
+// Writes change(register) for each register of a row. If Backward, the row ends at `from`.
+// Meanwhile it fetches the row that lies `ahead`, which the processor cannot foresee.
+template <bool Backward, class Change>
+SAMEBITS_INLINE void move_row(const char* from, char* to, int64_t bytes, int64_t ahead,
+                              const Change& change) {
+  constexpr int64_t kWriteAhead = 2048;
+  constexpr int64_t kWhole = kLanes<uint8_t>;
+  const auto* const source = reinterpret_cast<const uint8_t*>(from);
+  const auto move_line = [&](int64_t start) {
+    prefetch(from, ahead + (Backward ? start - bytes : start));
+    prefetch(to, start + kWriteAhead);
+    for (int64_t i = 0; i < kCacheLine; i += kWhole) {
+      const auto loaded =
+          hn::LoadU(ByteTag(), source + (Backward ? -start - i - kWhole : start + i));
+      hn::StoreU(change(loaded), ByteTag(), reinterpret_cast<uint8_t*>(to) + start + i);
+    }
+  };
+  for (int64_t start = 0; start + kCacheLine < bytes; start += kCacheLine) move_line(start);
+  move_line(bytes - kCacheLine);  // It may overlap the one before.
+}
+
+template <bool Backward, class Change>
+[[gnu::flatten]] void move_each_row(ByteRows rows, const Change& change) {
+  for (int64_t i = 0; i < rows.count; ++i) {
+    move_row<Backward>(rows.from + i * rows.from_stride, rows.to + i * rows.to_stride, rows.bytes,
+                       rows.from_stride, change);
+  }
+}
+
 }  // namespace
+
+void copy_row(const char* from, char* to, int64_t bytes, const char* next) {
+  if (bytes >= kCacheLine)
+    return move_row<false>(from, to, bytes, next - from, [](auto x) { return x; });
+  std::memcpy(to, from, bytes);
+}
+
+void move_rows(const Shuffle& how, const ByteRows& rows) {
+  if (how.group == 0) return move_each_row<false>(rows, [](auto x) { return x; });
+  const auto pattern = hn::LoadDup128(ByteTag(), how.pattern);
+  const auto permute = [pattern](auto x) { return hn::TableLookupBytes(x, pattern); };
+  if (!how.backward) return move_each_row<false>(rows, permute);
+  ByteRows from_ends = rows;
+  from_ends.from += how.group;
+  move_each_row<true>(from_ends,
+                      [permute](auto x) { return hn::ReverseBlocks(ByteTag(), permute(x)); });
+}
 
 int64_t shuffle(const Shuffle& how, const char* from, char* to, int64_t count) {
   return (how.backward ? shuffle_groups<true> : shuffle_groups<false>)(how, from, to, count);

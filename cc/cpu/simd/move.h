@@ -21,6 +21,26 @@ struct Shuffle {
 SAMEBITS_DECLARE_PER_ISA(int64_t shuffle(const Shuffle& how, const char* from, char* to,
                                          int64_t count));
 
+inline constexpr int64_t kCacheLine = 64;
+
+// A memcpy, for the rows of a gather, which meanwhile fetches as many bytes from `next`.
+SAMEBITS_DECLARE_PER_ISA(void copy_row(const char* from, char* to, int64_t bytes,
+                                       const char* next));
+
+// Rows of adjacent bytes, at least kCacheLine of them. Strides count bytes.
+struct ByteRows {
+  const char* from;  // As for `shuffle`.
+  char* to;
+  int64_t from_stride;
+  int64_t to_stride;
+  int64_t count;
+  int64_t bytes;
+};
+
+// Moves them whole, fetching each during the one before. `how.group` divides Shuffle::kBytes, or is
+// zero for a plain copy, as it must be for the scalar instruction set.
+SAMEBITS_DECLARE_PER_ISA(void move_rows(const Shuffle& how, const ByteRows& rows));
+
 // to[j * to_stride + i] = from[i * from_stride + j], for a T of any size. Every bit is kept.
 SAMEBITS_DECLARE_PER_ISA(template <class T> void transpose(const T* from, int64_t from_stride,
                                                            T* to, int64_t to_stride, int64_t rows,

@@ -1,7 +1,6 @@
 #include "samebits/cpu/simd/reduce.h"
 
-#include <cstring>
-
+#include "samebits/cpu/simd/prefetch.h"
 #include "samebits/cpu/simd/walk.h"
 
 namespace samebits::cpu::SAMEBITS_ISA {
@@ -14,27 +13,37 @@ template <class Reduction, class T>
   for (int64_t row = 0; row < rows; ++row) {
     out[row] = numerics::canonical(reduce_stretches<Reduction, T>(row * size, size, [&](auto at) {
       // The processor's own prefetching stops at each page, and one stream gives it too little.
-      constexpr uintptr_t kBytesAhead = 8192;
-      __builtin_prefetch(
-          reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(input + at.start) + kBytesAhead));
+      prefetch(input + at.start, 8192 / sizeof(T));
       return Reduction::term(at.load(input));
     }));
   }
 }
 
-// Adds `rows` rows onto `sums`, in order. A few go together, to spare loads and stores of the sums.
-template <class T>
-[[gnu::flatten, gnu::noinline]] void add_onto(T* sums, int64_t width, const T* input, int64_t rows,
-                                              int64_t stride) {
-  constexpr int64_t kTogether = 4;
-  for (int64_t row = 0; row < rows; row += kTogether) {
-    const int64_t count = smaller(kTogether, rows - row);
-    const T* const first = input + row * stride;
-    for_each_stretch<T, 4>(width, [&](auto at) {
-      auto sum = at.load(sums);
-      for (int64_t i = 0; i < count; ++i) sum = sum + at.load(first + i * stride);
-      at.store(sum, sums);
-    });
+// Adds kRows rows that lie `stride` apart, in order, onto `sums` or, if they are `fresh`, onto +0.
+// Meanwhile it fetches what lies `ahead` of them.
+template <int kRows, class T>
+[[gnu::flatten, gnu::noinline]] void add_onto(T* sums, bool fresh, int64_t width, const T* input,
+                                              int64_t stride, int64_t ahead) {
+  for_each_stretch<T, 2>(width, [&]<class Stretch>(Stretch at) {
+    auto sum = fresh ? typename Stretch::V(0) : at.load(sums);
+    for (int i = 0; i < kRows; ++i) {
+      prefetch(input + i * stride + at.start, ahead);
+      sum = sum + at.load(input + i * stride);
+    }
+    at.store(sum, sums);
+  });
+}
+
+// Adds kLaps laps through the first `used` lanes. A few go together, to spare loads and stores of
+// the lanes.
+template <int kLaps, class T>
+void add_laps(T* lanes, bool fresh, int64_t used, int64_t width, const T* input, int64_t stride) {
+  constexpr int64_t kAhead = 1024 / sizeof(T);
+  const int64_t lap = kSumLanes * stride;
+  // The rows of a lap are then one long row, however narrow each is.
+  if (width == stride) return add_onto<kLaps>(lanes, fresh, used * width, input, lap, kAhead);
+  for (int64_t j = 0; j < used; ++j) {
+    add_onto<kLaps>(lanes + j * width, fresh, width, input + j * stride, lap, stride);
   }
 }
 
@@ -49,20 +58,18 @@ void reduce_rows(int reduction, const T* input, int64_t rows, int size, T* out) 
 
 template <class T>
 void sum_columns(const T* input, int rows, int64_t stride, int64_t width, T* lanes, T* out) {
-  int64_t used = smaller(rows, kSumLanes);
-  std::memset(lanes, 0, used * width * sizeof(T));
-  const int64_t lap = kSumLanes * stride;
-  if (width == stride) {
-    // The rows of one lap through the lanes are one long row, however narrow each is.
-    add_onto(lanes, lap, input, rows / kSumLanes, lap);
-    add_onto(lanes, rows % kSumLanes * width, input + rows / kSumLanes * lap, 1, 0);
-  } else {
-    for (int64_t j = 0; j < used; ++j) {
-      add_onto(lanes + j * width, width, input + j * stride, ceil_div(rows - j, kSumLanes), lap);
-    }
+  constexpr int kTogether = 4;
+  int row = 0;
+  for (; row + kTogether * kSumLanes <= rows; row += kTogether * kSumLanes) {
+    add_laps<kTogether>(lanes, row == 0, kSumLanes, width, input + row * stride, stride);
   }
+  for (; row < rows; row += kSumLanes) {
+    add_laps<1>(lanes, row == 0, smaller(kSumLanes, rows - row), width, input + row * stride,
+                stride);
+  }
+  int64_t used = smaller(rows, kSumLanes);
   for (int half = kSumLanes / 2; half > 0; half /= 2) {
-    if (used > half) add_onto(lanes, (used - half) * width, lanes + half * width, 1, 0);
+    if (used > half) add_onto<1>(lanes, false, (used - half) * width, lanes + half * width, 0, 0);
     used = smaller(used, half);
   }
   for_each_stretch<T, 2>(width,

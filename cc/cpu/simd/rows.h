@@ -6,8 +6,8 @@
 
 namespace samebits::cpu {
 
-// Runs some of a job's outer * inner rows. If inner is 1, it can take only every `step`th of them.
-SAMEBITS_DECLARE_PER_ISA(void walk_rows(const RowJob& job, Range rows, int step));
+// Runs some of a job's outer * inner rows.
+SAMEBITS_DECLARE_PER_ISA(void walk_rows(const RowJob& job, Range rows));
 
 SAMEBITS_DECLARE_PER_ISA(void take_step(const StepJob& job, Range elements));
 
