@@ -3,6 +3,7 @@
 import contextlib
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import cast
 
 import torch
 import torch.distributed as dist
@@ -12,6 +13,7 @@ import samebits._torch  # noqa: F401
 from samebits import _native
 from samebits._errors import BadTypeError, BadValueError, Error
 from samebits.distributed import _tree
+from samebits.distributed._tree import Terms
 
 
 @contextlib.contextmanager
@@ -67,9 +69,9 @@ class ShardedGradients:
         if self._rank < 0:
             raise BadValueError("ShardedGradients: this process is not in the group")
 
-        # A shard's result is one vector: its gradients, a count of 1 for each that it has, its
-        # loss, and padding up to a multiple of the ranks.
-        self._sizes = [each.numel() for each in self._parameters] + [len(self._parameters), 1]
+        # A shard's terms are its gradients and its loss. Between ranks they travel as one vector,
+        # with a count of 1 for each that is present, and padding up to a multiple of the ranks.
+        self._sizes = [each.numel() for each in self._parameters] + [1, len(self._parameters) + 1]
         self._sizes.append(-sum(self._sizes) % self._ranks)
         if self._ranks > 1:
             self._start_alike(every)
@@ -124,7 +126,7 @@ class ShardedGradients:
         parts = list(zip(*(each.tensor_split(self._shards, dim) for each in batch), strict=True))
         seed = self._draw_seed()
 
-        def leaf(node: range) -> Tensor | None:
+        def leaf(node: range) -> Terms | None:
             if len(node) > 1:
                 return None
             torch.default_generator.manual_seed(seed + node.start)
@@ -151,7 +153,7 @@ class ShardedGradients:
     def _subtrees(self, rank: int) -> list[range]:
         return _tree.subtrees(range(self._shards), _tree.shards_of(rank, self._ranks, self._shards))
 
-    def _run_shard(self, loss: Callable[..., Tensor], part: Sequence[Tensor]) -> Tensor:
+    def _run_shard(self, loss: Callable[..., Tensor], part: Sequence[Tensor]) -> Terms:
         for parameter in self._parameters:
             parameter.grad = None  # Or torch would do the adding.
         first = self._parameters[0]
@@ -162,22 +164,32 @@ class ShardedGradients:
             )
         if value.requires_grad:
             value.backward()  # type: ignore[no-untyped-call]
-        # Adding −0 changes nothing, not even a zero's sign.
-        grads = [
-            first.new_full((each.numel(),), -0.0) if each.grad is None else each.grad.reshape(-1)
-            for each in self._parameters
-        ]
-        counts = first.new_tensor([each.grad is not None for each in self._parameters])
-        return torch.cat(
-            [*grads, counts, value.detach().reshape(1), first.new_zeros(self._sizes[-1])]
-        )
+        return [*(each.grad for each in self._parameters), value.detach().reshape(())]
 
-    def _add_across_ranks(self, sums: list[Tensor]) -> Tensor:
+    def _as_vector(self, terms: Terms) -> Tensor:
+        first = self._parameters[0]
+        # Adding −0 changes nothing, not even a zero's sign.
+        parts = [
+            first.new_full((size,), -0.0) if each is None else each.reshape(-1)
+            for each, size in zip(terms, self._sizes, strict=False)
+        ]
+        counts = first.new_tensor([each is not None for each in terms])
+        return torch.cat([*parts, counts, first.new_zeros(self._sizes[-1])])
+
+    def _as_terms(self, vector: Tensor) -> Terms:
+        *parts, counts, _ = vector.split(self._sizes)  # type: ignore[no-untyped-call]
+        shapes = [*(each.shape for each in self._parameters), ()]
+        return [
+            part.view(shape) if count else None
+            for part, shape, count in zip(parts, shapes, counts.tolist(), strict=True)
+        ]
+
+    def _add_across_ranks(self, sums: list[Terms]) -> Terms:
         """Each rank gets one slice of every subtree's sum, finishes the tree and shares it."""
         nodes = [self._subtrees(rank) for rank in range(self._ranks)]
         order = [node for theirs in nodes for node in theirs]
         total = self._parameters[0].new_empty(self._ranks, sum(self._sizes) // self._ranks)
-        slices = [each.view_as(total) for each in sums]
+        slices = [self._as_vector(each).view_as(total) for each in sums]
         sent = torch.stack(slices, 1).flatten(0, 1) if slices else total[:0]
         received = total.new_empty(len(order), total.shape[1])
         with _exchange():
@@ -188,18 +200,18 @@ class ShardedGradients:
                 [len(sums)] * self._ranks,
                 self._group,
             )
-        mine = _tree.add_up(range(self._shards), dict(zip(order, received, strict=True)).get)
+        known: dict[range, Terms] = {node: [row] for node, row in zip(order, received, strict=True)}
+        (mine,) = _tree.add_up(range(self._shards), known.get)
         with _exchange():
             dist.all_gather(list(total), mine, self._group)
-        return total.flatten()
+        return self._as_terms(total.flatten())
 
-    def _hand_out(self, total: Tensor) -> Tensor:
-        *grads, counts, loss, _ = total.split(self._sizes)  # type: ignore[no-untyped-call]
-        used = counts.tolist()
-        _native.raw["divide_by_count"](total, self._shards, total)
-        for parameter, grad, count in zip(self._parameters, grads, used, strict=True):
-            if count and parameter.grad is None:
-                parameter.grad = grad.view(parameter.shape)
-            elif count:
-                _native.raw["add"](parameter.grad, grad.view(parameter.shape), parameter.grad)
-        return loss.reshape(()).clone()  # type: ignore[no-any-return]
+    def _hand_out(self, total: Terms) -> Tensor:
+        for i, each in enumerate(total):
+            total[i] = None if each is None else _native.raw["divide_by_count"](each, self._shards)
+        for parameter, grad in zip(self._parameters, total, strict=False):
+            if parameter.grad is None:
+                parameter.grad = grad
+            elif grad is not None:
+                _native.raw["add"](parameter.grad, grad, parameter.grad)
+        return cast(Tensor, total[-1])

@@ -10,6 +10,9 @@ from torch import Tensor
 
 from samebits import _native
 
+# Tensors that are each added up on their own. None adds nothing.
+Terms = list[Tensor | None]
+
 
 def shards_of(rank: int, ranks: int, shards: int) -> range:
     """Those that a rank computes."""
@@ -29,11 +32,13 @@ def subtrees(node: range, within: range) -> list[range]:
     return [each for half in _halves(node) for each in subtrees(half, within)]
 
 
-def add_up(node: range, value: Callable[[range], Tensor | None]) -> Tensor:
-    """The sum of a subtree. `value` gives a node's own, which may be overwritten, or else None."""
-    total = value(node)
-    if total is None:
-        first, second = _halves(node)
-        total = add_up(first, value)
-        _native.raw["add"](total, add_up(second, value), total)
-    return total
+def add_up(node: range, value: Callable[[range], Terms | None]) -> Terms:
+    """The sums of a subtree. `value` gives a node's own, or else None."""
+    known = value(node)
+    if known is not None:
+        return known
+    first, second = (add_up(half, value) for half in _halves(node))
+    for i, (a, b) in enumerate(zip(first, second, strict=True)):
+        first[i] = b if a is None else a if b is None else _native.raw["add"](a, b)
+        second[i] = None  # Its memory can serve the next sum.
+    return first
