@@ -19,7 +19,9 @@ _THREADS = flags.DEFINE_multi_integer(
 _ROUNDS = flags.DEFINE_integer("rounds", 7, "Turns for each contestant.", lower_bound=2)
 _AVX2 = flags.DEFINE_bool("avx2", False, "Holds samebits, torch and OpenBLAS to AVX2.")
 _COMPILE = flags.DEFINE_bool("compile", True, "Whether torch.compile is among the peers.")
-_SCALING = flags.DEFINE_bool("scaling", False, "Measures peak memory and growth instead.")
+_SCALING = flags.DEFINE_bool(
+    "scaling", False, "Measures memory, growth and a second thread instead."
+)
 _JSON = flags.DEFINE_string("json", None, "Where to write every figure.")
 _PLOT = flags.DEFINE_string("plot", None, "Where to draw the ratios, as .png or .svg.")
 
@@ -47,10 +49,13 @@ def _main(argv: list[str]) -> None:
     except re.error as error:
         raise app.UsageError(f"--filter is not a regular expression: {error}") from None
     _set_environment()
-    from benchmarks import peers, report, run, scaling
+    from benchmarks import peers, report, run, scaling, second_thread
 
     if _SCALING.value:
         scaling.report()
+        if len(os.sched_getaffinity(0)) > 1:
+            print()
+            second_thread.report(_ROUNDS.value)
         return
     peers.options.compile = _COMPILE.value
     device = _DEVICE.value

@@ -28,9 +28,16 @@ def work_at_the_limit(row: Row, device: str, threads: int) -> Limit | None:
         source = torch.ones(max(row.bytes_moved // 8, 1), device=device)
         target = torch.empty_like(source)
         return Limit(lambda: target.copy_(source), 1)
+    if not row.multiply_adds or device != "cpu":
+        return None
+    return multiply_adds(row.multiply_adds * row.dtype.itemsize / 4, threads)
+
+
+def multiply_adds(count: float, threads: int) -> Limit | None:
+    """The limit for this many float32 multiply-adds on the CPU, if there is a loop for it."""
     isa = samebits.info()["isa"]
     # The GPU kit has no compiled part beside the wheel.
-    if not row.multiply_adds or device != "cpu" or isa == "scalar" or not _PEAK_LIBRARY.exists():
+    if isa == "scalar" or not _PEAK_LIBRARY.exists():
         return None
     loop = ctypes.CDLL(str(_PEAK_LIBRARY)).samebits_peak
     loop.restype = ctypes.c_int64
@@ -38,4 +45,4 @@ def work_at_the_limit(row: Row, device: str, threads: int) -> Limit | None:
     def run() -> Any:
         return loop(isa == "avx512", threads)
 
-    return Limit(run, row.multiply_adds * row.dtype.itemsize / 4 / run())
+    return Limit(run, count / run())

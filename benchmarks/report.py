@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmarks.measure import Result
+from benchmarks.measure import Result, Timing
 
 HEADER = (
     "| Work | Threads | samebits | Fastest peer | Speed | Of the limit | Target |\n"
@@ -10,9 +10,11 @@ HEADER = (
 )
 
 
-def _duration(seconds: float) -> str:
+def duration(timing: Timing) -> str:
+    """The median, and half the distance between the quartiles."""
+    seconds = timing.median
     scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
-    return f"{seconds * scale:.3g} {unit}".replace("1e+03", "1000")
+    return f"{seconds * scale:.3g} {unit} ±{timing.spread / 2:.0%}".replace("1e+03", "1000")
 
 
 def line(result: Result) -> str:
@@ -21,8 +23,8 @@ def line(result: Result) -> str:
     cells = [
         result.name,
         str(result.threads),
-        f"{_duration(result.ours.median)} ±{result.ours.spread / 2:.0%}",
-        f"{result.fastest_peer} {_duration(peer.median)} ±{peer.spread / 2:.0%}",
+        duration(result.ours),
+        f"{result.fastest_peer} {duration(peer)}",
         f"{result.ratio:.2f}×",
         "" if result.share is None else f"{result.share:.0%}",
         result.target + ("" if result.met else " **missed**"),

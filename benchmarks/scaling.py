@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 import samebits
+from benchmarks.second_thread import layer_work
 
 # Takes a factor on the size of the work, and gives the work.
 Prepare = Callable[[float], Callable[[], Any]]
@@ -45,15 +46,12 @@ def _layer(
     """`shape` is (steps, batch, input size, hidden size), and `dim` the one that grows."""
     sizes = [int(size * factor) or 1 if i == dim else size for i, size in enumerate(shape)]
     sizes = sizes if factor else [1, 1, 1, 1]
-    layer = getattr(samebits.nn if ours else torch.nn, cell)(*sizes[2:])
-    x = torch.randn(sizes[:3], requires_grad=backward)
-    if not backward:
-        return partial(torch.no_grad()(layer), x)
-    return lambda: torch.autograd.grad(layer(x)[0].sum(), [x, *layer.parameters()])
+    return layer_work(getattr(samebits.nn if ours else torch.nn, cell), tuple(sizes), backward)
 
 
 def _function(name: str, factor: float) -> Callable[[], Any]:
-    return partial(getattr(samebits, name), torch.randn(int(factor * 2**24) or 1))
+    """Even at a factor of 1, the result is too large for its memory to be kept and reused."""
+    return partial(getattr(samebits, name), torch.randn(int(factor * 20 * 2**20) or 1))
 
 
 def report() -> None:
@@ -76,7 +74,7 @@ def report() -> None:
     long, wide = (2000, 32, 32, 32), (32, 2000, 32, 32)
     output = 10 * 2000 * 32 * 32 * 4 / 2**20
     for name, prepare, results in [
-        ("elements of exp, from 16 Mi", partial(_function, "exp"), 640),
+        ("elements of exp, from 20 Mi", partial(_function, "exp"), 800),
         (f"steps of LSTM {long}", partial(_layer, True, "LSTM", long, 0, False), output),
         (f"batch of LSTM {wide}", partial(_layer, True, "LSTM", wide, 1, False), output),
         (f"steps of GRU {long}, with backward", partial(_layer, True, "GRU", long, 0, True), 0),
