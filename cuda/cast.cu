@@ -8,8 +8,7 @@ template <class From, class To>
 __global__ __launch_bounds__(kThreads) void cast(const __grid_constant__ CastJob job) {
   const int64_t i = global_thread();
   if (i >= job.count) return;
-  static_cast<To*>(job.out)[i] =
-      numerics::canonical(static_cast<To>(static_cast<const From*>(job.input)[i]));
+  static_cast<To*>(job.out)[i] = numerics::convert<To>(static_cast<const From*>(job.input)[i]);
 }
 
 }  // namespace

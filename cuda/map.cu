@@ -5,10 +5,11 @@
 namespace samebits::cuda {
 namespace {
 
-// The scalars arrive in the kernel's own precision.
+// The numbers and scalars arrive in the kernel's own precision.
 template <class T>
 struct Map {
   MapJob job;
+  T numbers[MapJob::kMaxInputs];
   T scalars[MapJob::kMaxScalars];
 };
 
@@ -29,8 +30,13 @@ __global__ __launch_bounds__(kThreads) void map_contiguous(const __grid_constant
   if (left <= 0) return;
   Pack<T> inputs[MapJob::kMaxInputs];
   SAMEBITS_UNROLL for (int i = 0; i != Formula::kInputs; ++i) {
-    const T* const from = static_cast<const T*>(map.job.inputs[i].data) + first;
-    inputs[i] = left >= kPack<T> ? Pack<T>::load(from) : Pack<T>::load_some(from, left);
+    const T* const data = static_cast<const T*>(map.job.inputs[i].data);
+    if (data == nullptr) {
+      SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) inputs[i].values[j] = map.numbers[i];
+    } else {
+      inputs[i] =
+          left >= kPack<T> ? Pack<T>::load(data + first) : Pack<T>::load_some(data + first, left);
+    }
   }
   Pack<T> out;
   SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) {
@@ -45,12 +51,12 @@ template <class T, class Index>
 __global__ __launch_bounds__(kThreads) void map_strided(const __grid_constant__ Map<T> map) {
   const auto position = global_thread<Index>();
   if (position >= map.job.count) return;
-  T inputs[MapJob::kMaxInputs] = {};
+  T inputs[MapJob::kMaxInputs];
   SAMEBITS_UNROLL for (int i = 0; i < MapJob::kMaxInputs; ++i) {
     const Strided& input = map.job.inputs[i];
-    if (i < map.job.input_count) {
-      inputs[i] = static_cast<const T*>(input.data)[input.layout.offset(position)];
-    }
+    inputs[i] = input.data == nullptr
+                    ? map.numbers[i]
+                    : static_cast<const T*>(input.data)[input.layout.offset(position)];
   }
   numerics::PointwiseFormulas::visit(map.job.formula, [&]<class Formula>(Formula) {
     static_cast<T*>(map.job.out)[position] =
@@ -60,7 +66,8 @@ __global__ __launch_bounds__(kThreads) void map_strided(const __grid_constant__ 
 
 template <class T>
 void map(const Context& context, const MapJob& job) {
-  Map<T> map{.job = job, .scalars = {}};
+  Map<T> map{.job = job, .numbers = {}, .scalars = {}};
+  for (int i = 0; i < MapJob::kMaxInputs; ++i) map.numbers[i] = static_cast<T>(job.numbers[i]);
   for (int i = 0; i < MapJob::kMaxScalars; ++i) map.scalars[i] = static_cast<T>(job.scalars[i]);
   bool contiguous = is_pack_aligned(job.out);
   bool narrow = Layout({job.count}, {1}).fits_32_bits();

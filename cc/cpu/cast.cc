@@ -11,7 +11,7 @@ void run(Context& context, const CastJob& job) {
       const auto* const input = static_cast<const From*>(job.input);
       auto* const out = static_cast<To*>(job.out);
       for (int64_t i = range.begin; i < range.end; ++i) {
-        out[i] = numerics::canonical(static_cast<To>(input[i]));
+        out[i] = numerics::convert<To>(input[i]);
       }
     });
   });

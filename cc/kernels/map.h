@@ -20,7 +20,9 @@ struct MapJob {
   void* out = nullptr;
   int input_count = 0;
   Strided inputs[kMaxInputs];
-  double scalars[kMaxScalars] = {};  // Rounded to the dtype before use.
+  // These are rounded to the dtype before use. An input with no data is its number throughout.
+  double numbers[kMaxInputs] = {};
+  double scalars[kMaxScalars] = {};
 };
 SAMEBITS_DECLARE_JOB(MapJob);
 

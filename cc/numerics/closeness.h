@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "samebits/numerics/elements.h"
+#include "samebits/numerics/two_part.h"
 
 #if defined(__clang__)
 #pragma clang diagnostic push
@@ -28,13 +29,6 @@ template <class P, class T>
 inline constexpr bool kHolds = std::is_same_v<P, Wide> || std::is_same_v<P, T> || kIsHalf<T> ||
                                (std::is_same_v<P, double> && sizeof(T) <= 4);
 
-// a + b, as its rounding and what that leaves out.
-SAMEBITS_INLINE Wide exact_sum(double a, double b) {
-  const double sum = a + b;
-  const double from_b = sum - a;
-  return {sum, (a - (sum - from_b)) + (b - from_b), 0};
-}
-
 template <class P, class T>
   requires kHolds<P, T>
 SAMEBITS_INLINE P widen(T x) {
@@ -47,7 +41,9 @@ SAMEBITS_INLINE P widen(T x) {
   } else if constexpr (kHolds<double, T>) {
     return {static_cast<double>(x), 0, 0};
   } else {
-    return exact_sum(static_cast<double>(x >> 32) * 0x1p32, static_cast<uint32_t>(x));
+    const auto sum =
+        exact_sum<double>(static_cast<double>(x >> 32) * 0x1p32, static_cast<uint32_t>(x));
+    return {sum.high, sum.low, 0};
   }
 }
 
@@ -96,8 +92,8 @@ struct Gap {
   }
 
   SAMEBITS_INLINE void measure(Wide a, Wide b) {
-    const Wide highs = exact_sum(a.high, -b.high);
-    const Wide real = exact_sum(highs.high, highs.low + (a.low - b.low));
+    const auto highs = exact_sum(a.high, -b.high);
+    const auto real = exact_sum(highs.high, highs.low + (a.low - b.low));
     size = modulus(real.high, a.imag - b.imag);
     reference = modulus(b.high, b.imag);
     falls_short = size >= 0x1p53 && (real.high > 0 ? real.low > 0 : real.low < 0);

@@ -81,4 +81,18 @@ SAMEBITS_INLINE bool is_finite(T x) {
   return abs(x) <= std::numeric_limits<T>::max();
 }
 
+// A conversion to or from float or double, where uint8_t stands for bool. An integer is truncated
+// and saturates, and is 0 for NaN.
+template <class To, class From>
+SAMEBITS_INLINE To convert(From x) {
+  if constexpr (std::floating_point<To>) {
+    return canonical(static_cast<To>(x));
+  } else if constexpr (std::is_same_v<To, uint8_t>) {
+    return x == 0 ? 0 : 1;
+  } else {
+    if (abs(x) < From{0x1p63F}) return static_cast<To>(static_cast<double>(x));
+    return x > 0 ? std::numeric_limits<To>::max() : x < 0 ? std::numeric_limits<To>::min() : 0;
+  }
+}
+
 }  // namespace samebits::numerics

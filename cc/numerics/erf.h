@@ -50,7 +50,7 @@ SAMEBITS_INLINE V erf_slope(V x) {
 // erf(z / sqrt(2)), for |x| < 1. The relative error is below 2e-6 in float32 and 1e-11 in float64.
 template <class V>
 SAMEBITS_INLINE V normal_quantile(V x) {
-  const V t = sqrt(V(4) - detail::log_of_normal(fma(-x, x, V(1)), V(0)));
+  const V t = sqrt(V(4) - detail::log_of(detail::split_normal(fma(-x, x, V(1)), V(0))));
   if constexpr (kIsSingle<V>) {
     return x * horner(t - V(3), 0x1.787c94p1F, 0x1.d037d8p0F, -0x1.1581fcp-4F, -0x1.577962p-4F,
                       0x1.b7a49ap-4F, -0x1.71993cp-5F, -0x1.332ecep-6F, 0x1.c06aep-6F,
@@ -68,6 +68,19 @@ SAMEBITS_INLINE V normal_quantile(V x) {
                       -0x1.68afd1a61eb03p-38, 0x1.51fcaa4b1dd19p-31, -0x1.007b34074de97p-34,
                       -0x1.634c6d71bc71dp-36, 0x1.c1c3c9913b59ap-39);
   }
+}
+
+template <class V>
+SAMEBITS_INLINE V over_root_two(V x) {
+  return x * constant<V>(0x1.6a09e6p-1F, 0x1.6a09e667f3bcdp-1);
+}
+
+// The inverse of erf, with the relative error of normal_quantile.
+template <class V>
+SAMEBITS_INLINE V erfinv(V x) {
+  using Limits = std::numeric_limits<Lane<V>>;
+  const V edge = select(abs(x) == V(1), x * V(Limits::infinity()), V(Limits::quiet_NaN()));
+  return select(abs(x) < V(1), over_root_two(normal_quantile(x)), edge);
 }
 
 }  // namespace samebits::numerics

@@ -92,17 +92,25 @@ SAMEBITS_INLINE V bounded_expm1(V x) {
   return select(abs(x) < V(0x1p-60F), x, half + half);
 }
 
+template <class V>
+SAMEBITS_INLINE Reduced<V> reduce_any(V x) {
+  return Reduced<V>(at_most(at_least(x, underflow_limit<V>()), overflow_limit<V>()));
+}
+
+template <class V>
+SAMEBITS_INLINE V exp_of(const Reduced<V>& reduced) {
+  // 2^n may be out of range, but both of its halves are normal.
+  const V half = fma(reduced.n, V(0.5F), rounder<V>());
+  const V rest = reduced.n - (half - rounder<V>());
+  return (reduced.exp_r() * shift_into_exponent(half)) * power_of_two(rest);
+}
+
 }  // namespace detail
 
 // e^x, within 1.5 ULP.
 template <class V>
 SAMEBITS_INLINE V exp(V x) {
-  using namespace detail;
-  const Reduced<V> reduced(at_most(at_least(x, underflow_limit<V>()), overflow_limit<V>()));
-  // 2^n may be out of range, but both of its halves are normal.
-  const V half = fma(reduced.n, V(0.5F), rounder<V>());
-  const V rest = reduced.n - (half - rounder<V>());
-  return (reduced.exp_r() * shift_into_exponent(half)) * power_of_two(rest);
+  return detail::exp_of(detail::reduce_any(x));
 }
 
 // e^x - 1, within 1.5 ULP.

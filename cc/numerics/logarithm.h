@@ -1,4 +1,4 @@
-// log, and powers. The polynomial is fitted as those of exponential.h are.
+// log and its relatives. The polynomial is fitted as those of exponential.h are.
 #pragma once
 
 #include <limits>
@@ -14,18 +14,44 @@ SAMEBITS_INLINE V from_bits(Bits<Lane<V>> bits) {
   return V(std::bit_cast<Lane<V>>(bits));
 }
 
-// log(x 2^shift), for a positive normal x.
+// 2^n (1 + f), with 1 + f from the root of one half to twice that. Both n and f are exact.
 template <class V>
-SAMEBITS_INLINE V log_of_normal(V x, V shift) {
-  using T = Lane<V>;
-  constexpr auto kRoot = std::bit_cast<Bits<T>>(static_cast<T>(0x1.6a09e6p-1F));  // Of one half.
-  constexpr Bits<T> kUnit = Bits<T>{1} << kFractionBits<T>;
-  // x = 2^n (1 + f), with 1 + f from the root to twice the root. Both n and f are exact.
-  const V moved = add_bits(x, from_bits<V>(std::bit_cast<Bits<T>>(T{1}) - kRoot));
-  const V f = add_bits(and_bits(moved, from_bits<V>(kUnit - 1)), from_bits<V>(kRoot)) - V(1);
-  const V biased = add_bits(shift_out_of_exponent(moved), constant<V>(0x1.8p23F, 0x1.8p52));
-  const V n = biased - (rounder<V>() - shift);
+struct Split {
+  V n;
+  V f;
+};
 
+// x 2^shift, for a positive normal x.
+template <class V>
+SAMEBITS_INLINE Split<V> split_normal(V x, V shift) {
+  using T = Lane<V>;
+  constexpr auto kRoot = std::bit_cast<Bits<T>>(static_cast<T>(0x1.6a09e6p-1F));
+  constexpr Bits<T> kUnit = Bits<T>{1} << kFractionBits<T>;
+  const V moved = add_bits(x, from_bits<V>(std::bit_cast<Bits<T>>(T{1}) - kRoot));
+  const V biased = add_bits(shift_out_of_exponent(moved), constant<V>(0x1.8p23F, 0x1.8p52));
+  return {biased - (rounder<V>() - shift),
+          add_bits(and_bits(moved, from_bits<V>(kUnit - 1)), from_bits<V>(kRoot)) - V(1)};
+}
+
+// A positive finite x.
+template <class V>
+SAMEBITS_INLINE Split<V> split(V x) {
+  const auto tiny = x < V(std::numeric_limits<Lane<V>>::min());
+  return split_normal(select(tiny, x * V(0x1p64F), x), select(tiny, V(-64), V(0)));
+}
+
+// y where x is positive and finite, and elsewhere what any logarithm of x is.
+template <class V>
+SAMEBITS_INLINE V with_log_edges(V x, V y) {
+  using Limits = std::numeric_limits<Lane<V>>;
+  const V edge = select(x == V(0), V(-Limits::infinity()), V(Limits::quiet_NaN()));
+  return select(x > V(0), select(x == V(Limits::infinity()), x, y), edge);
+}
+
+template <class V>
+SAMEBITS_INLINE V log_of(const Split<V>& x) {
+  const V n = x.n;
+  const V f = x.f;
   V curvature;  // (log(1 + f) - f) / f^2.
   if constexpr (kIsSingle<V>) {
     curvature =
@@ -49,11 +75,16 @@ SAMEBITS_INLINE V log_of_normal(V x, V shift) {
 // The natural logarithm, within 1.5 ULP.
 template <class V>
 SAMEBITS_INLINE V log(V x) {
-  using Limits = std::numeric_limits<Lane<V>>;
-  const auto tiny = x < V(Limits::min());
-  const V y = detail::log_of_normal(select(tiny, x * V(0x1p64F), x), select(tiny, V(-64), V(0)));
-  const V edge = select(x == V(0), V(-Limits::infinity()), V(Limits::quiet_NaN()));
-  return select(x > V(0), select(x == V(Limits::infinity()), x, y), edge);
+  return detail::with_log_edges(x, detail::log_of(detail::split(x)));
+}
+
+// log(1 + x), within 2.5 ULP: the logarithm of the rounded sum, corrected by what rounding lost.
+template <class V>
+SAMEBITS_INLINE V log1p(V x) {
+  using namespace detail;
+  const V sum = V(1) + x;
+  const V y = log_of(split_normal(sum, V(0))) + (x - (sum - V(1))) / sum;
+  return select(x == V(0), x, with_log_edges(sum, y));
 }
 
 // |x|^p for a finite p other than zero. The error grows with |p log x|, which norms can bear.

@@ -1,35 +1,18 @@
-// The elementwise formulas. Each takes its tensor inputs, then its scalars.
+// The elementary functions and their derivatives as elementwise formulas, and the list of all.
 #pragma once
 
-#include <utility>
-
+#include "samebits/numerics/activations.h"
+#include "samebits/numerics/arithmetic.h"
 #include "samebits/numerics/erf.h"
 #include "samebits/numerics/exponential.h"
+#include "samebits/numerics/formula.h"
 #include "samebits/numerics/lane.h"
 #include "samebits/numerics/logarithm.h"
+#include "samebits/numerics/power.h"
+#include "samebits/numerics/trigonometry.h"
 #include "samebits/numerics/type_list.h"
 
 namespace samebits::numerics {
-
-template <int Inputs, int Scalars = 0>
-struct Pointwise {
-  static constexpr int kInputs = Inputs;
-  static constexpr int kScalars = Scalars;
-};
-
-struct Fill : Pointwise<0, 1> {
-  template <class V>
-  SAMEBITS_INLINE static V apply(V value) {
-    return value;
-  }
-};
-
-struct Add : Pointwise<2> {
-  template <class V>
-  SAMEBITS_INLINE static V apply(V a, V b) {
-    return a + b;
-  }
-};
 
 struct Exp : Pointwise<1> {
   template <class V>
@@ -80,10 +63,52 @@ struct Erf : Pointwise<1> {
   }
 };
 
-struct Sqrt : Pointwise<1> {
+struct Log1p : Pointwise<1> {
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
-    return sqrt(x);
+    return log1p(x);
+  }
+};
+
+struct Log2 : Pointwise<1> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x) {
+    return log_times(x, in_two_parts<V>(0x1.71547652b82fep0, 0x1.777d0ffda0d24p-56));
+  }
+};
+
+struct Log10 : Pointwise<1> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x) {
+    return log_times(x, in_two_parts<V>(0x1.bcb7b1526e50ep-2, 0x1.95355baaafad3p-57));
+  }
+};
+
+struct Power : Pointwise<2> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x, V y) {
+    return power(x, y);
+  }
+};
+
+struct Sin : Pointwise<1> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x) {
+    return sine(x, V(0));
+  }
+};
+
+struct Cos : Pointwise<1> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x) {
+    return sine(x, V(1));
+  }
+};
+
+struct Erfinv : Pointwise<1> {
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x) {
+    return erfinv(x);
   }
 };
 
@@ -94,32 +119,11 @@ struct MagnitudePower : Pointwise<1, 1> {
   }
 };
 
-struct Divide : Pointwise<2> {
-  template <class V>
-  SAMEBITS_INLINE static V apply(V a, V b) {
-    return a / b;
-  }
-};
-
-struct DivideBy : Pointwise<1, 1> {
-  template <class V>
-  SAMEBITS_INLINE static V apply(V x, V divisor) {
-    return x / divisor;
-  }
-};
-
 // The factor that brings a norm down to a limit.
 struct ClipScale : Pointwise<1, 2> {
   template <class V>
   SAMEBITS_INLINE static V apply(V norm, V limit, V guard) {
     return at_most(limit / (norm + guard), V(1));
-  }
-};
-
-struct Multiply : Pointwise<2> {
-  template <class V>
-  SAMEBITS_INLINE static V apply(V a, V b) {
-    return a * b;
   }
 };
 
@@ -167,20 +171,11 @@ struct SqrtBackward : Pointwise<2> {
 };
 
 using PointwiseFormulas =
-    TypeList<Fill, Add, Multiply, Divide, DivideBy, Exp, Expm1, Tanh, Sigmoid, Elu, Log, Erf, Sqrt,
-             MagnitudePower, ClipScale, Expm1Backward, TanhBackward, SigmoidBackward, EluBackward,
-             ErfBackward, SqrtBackward>;
-
-template <class Formula, class V, int... Index>
-SAMEBITS_INLINE V evaluate(const V* arguments, std::integer_sequence<int, Index...>) {
-  return canonical(Formula::apply(arguments[Index]...));
-}
-
-// The value that a kernel stores, given the formula's inputs and scalars in one array.
-template <class Formula, class V>
-SAMEBITS_INLINE V evaluate(const V* arguments) {
-  return evaluate<Formula>(arguments,
-                           std::make_integer_sequence<int, Formula::kInputs + Formula::kScalars>());
-}
+    TypeList<Fill, Add, Subtract, Multiply, MultiplyBy, Divide, DivideBy, MultiplyAdd, Lerp, Sqrt,
+             ReciprocalSqrt, CopySign, Round, Floor, Maximum, Minimum, Less, LessOrEqual, Equal,
+             Exp, Expm1, Tanh, Sigmoid, Elu, Log, Erf, Log1p, Log2, Log10, Power, Sin, Cos, Erfinv,
+             MagnitudePower, ClipScale, Gelu, GeluTanh, Silu, Expm1Backward, TanhBackward,
+             SigmoidBackward, EluBackward, ErfBackward, SqrtBackward, GeluBackward,
+             GeluTanhBackward, SiluBackward, ThresholdBackward>;
 
 }  // namespace samebits::numerics

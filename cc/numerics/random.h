@@ -9,8 +9,8 @@
 #include <limits>
 
 #include "samebits/numerics/erf.h"
+#include "samebits/numerics/formula.h"
 #include "samebits/numerics/lane.h"
-#include "samebits/numerics/pointwise.h"
 #include "samebits/numerics/type_list.h"
 
 namespace samebits::numerics {

@@ -111,9 +111,16 @@ struct LogSoftmaxBackward {
 // keeps its digits where the mean is large.
 template <class T>
 struct Normalized {
+  // `means` and `scales`, if not null, hold what an earlier pass found for each row.
   template <class Row>
-  SAMEBITS_INLINE Normalized(const Row& row, const T* input, T eps)
+  SAMEBITS_INLINE Normalized(const Row& row, const T* input, T eps, const T* means = nullptr,
+                             const T* scales = nullptr)
       : x(input + row.offset), count(static_cast<T>(row.size)) {
+    if (means != nullptr) {
+      mean = means[row.index];
+      scale = scales[row.index];
+      return;
+    }
     mean = row.sum([&](auto at) { return at.load(x); }) / count;
     const T squares = row.sum([&](auto at) {
       const auto centred = at.load(x) - at(mean);
@@ -150,6 +157,11 @@ struct LayerNorm {
       const auto shift = bias != nullptr ? at.load(bias) : at(-T{0});
       at.store(canonical(fma(normalized(at), load_or_one(at, weight), shift)), y);
     });
+    if (means == nullptr) return;
+    row.only(0, [&] {
+      means[row.index] = canonical(normalized.mean);
+      scales[row.index] = canonical(normalized.scale);
+    });
   }
 
   const T* input;
@@ -157,6 +169,8 @@ struct LayerNorm {
   const T* bias;    // Or null.
   T eps;
   T* out;
+  T* means;  // One for each row, and likewise 1 / sqrt(variance + eps). Or both null.
+  T* scales;
 };
 
 // With h = g * weight and n = normalized: dx = ((h - mean(h)) - n * mean(h * n)) * scale.
@@ -164,7 +178,7 @@ template <class T>
 struct LayerNormBackward {
   template <class Row>
   SAMEBITS_INLINE void operator()(const Row& row) const {
-    const Normalized<T> n(row, input, eps);
+    const Normalized<T> n(row, input, eps, means, scales);
     const T* const g = grad + row.offset;
     T* const dx = out + row.offset;
     const auto h = [&](auto at) { return at.load(g) * load_or_one(at, weight); };
@@ -188,6 +202,8 @@ struct LayerNormBackward {
   const T* input;
   const T* weight;  // Or null.
   T eps;
+  const T* means;  // As LayerNorm gave them, which makes eps needless. Or both null.
+  const T* scales;
   T* out;
   T* weight_terms;  // g * n, whose columns sum to the weight's gradient. Or null.
   T* bias_terms;    // g, likewise.

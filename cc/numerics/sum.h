@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "samebits/numerics/arithmetic.h"
 #include "samebits/numerics/lane.h"
 #include "samebits/numerics/type_list.h"
 
@@ -54,7 +55,7 @@ struct LargestMagnitude : SumOfMagnitudes {
 
   template <class V>
   SAMEBITS_INLINE static V join(V a, V b) {
-    return select(b == b, at_least(a, b), b);  // NOLINT(misc-redundant-expression)
+    return Maximum::apply(a, b);
   }
 };
 

@@ -1,7 +1,8 @@
 #include "samebits/ops/arithmetic.h"
 
-#include "samebits/kernels/cast.h"
+#include "samebits/ops/broadcast_map.h"
 #include "samebits/ops/call.h"
+#include "samebits/ops/conversion.h"
 #include "samebits/ops/unary.h"
 
 namespace samebits {
@@ -10,16 +11,9 @@ namespace {
 template <class Formula>
 Tensor binary(Context& context, const char* name, const TensorView& input, const TensorView& other,
               const OptionalView& out) {
-  Call call(context, name, out);
-  call.allow_in_place();
-  const TensorView a = call.floating("input", input);
-  const TensorView b = call.floating("other", other);
-  const std::optional<Dims> shape = Call::broadcast(a.shape, b.shape);
-  SAMEBITS_CHECK(shape.has_value(), name, ": the shapes of input ", a.shape, " and other ", b.shape,
-                 " do not broadcast");
-  Tensor result = call.result(*shape);
-  call.map<Formula>(result, {a.expand(*shape), b.expand(*shape)});
-  return call.finish(std::move(result));
+  const Operand operands[] = {input, other};
+  return broadcast_map(context, name, numerics::PointwiseFormulas::index_of<Formula>(), operands,
+                       out);
 }
 
 }  // namespace
@@ -52,11 +46,10 @@ Tensor cast(Context& context, const TensorView& input, DType dtype) {
   Call call(context, "cast");
   SAMEBITS_CHECK_AS(kType, dtype == DType::kFloat32 || dtype == DType::kFloat64,
                     "cast: dtype must be float32 or float64, got ", dtype);
-  const TensorView x = call.contiguous(
-      input.dtype == DType::kInt64 ? call.operand("input", input) : call.floating("input", input));
-  Tensor result = call.empty(x.shape, dtype);
-  if (x.numel() > 0) call.run(CastJob{x.dtype, dtype, x.numel(), x.data, result.data});
-  return result;
+  return convert(
+      call,
+      input.dtype == DType::kInt64 ? call.operand("input", input) : call.floating("input", input),
+      dtype);
 }
 
 }  // namespace samebits

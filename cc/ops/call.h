@@ -16,6 +16,11 @@
 
 namespace samebits {
 
+// Where the parts of a view start that are made of its last `rest` dims.
+inline Layout leading_layout(const TensorView& view, int rest) {
+  return {view.shape.drop_back(rest), view.strides.drop_back(rest)};
+}
+
 // Every operator starts by making one, and passes each tensor argument through it. The first
 // operand sets the call's device, and the first floating one its dtype.
 class Call {

@@ -10,10 +10,6 @@ Matrix<const void> last_matrix(const TensorView& view) {
   return {view.data, view.stride(-2), view.stride(-1)};
 }
 
-Layout leading_layout(const TensorView& view, int rest) {
-  return {view.shape.drop_back(rest), view.strides.drop_back(rest)};
-}
-
 // For a (..., m, k) and b (..., k, n), whose leading dims broadcast to `batch`.
 void multiply(Call& call, TensorView a, TensorView b, Dims batch, const void* bias,
               const TensorView& out) {

@@ -8,13 +8,6 @@
 namespace samebits {
 namespace {
 
-RowShape along(const Call& call, const Dims& shape, int64_t dim) {
-  const int wrapped = wrap_dim(call.name(), dim, std::max(shape.size(), 1));
-  if (shape.empty() || numel(shape) == 0) return {numel(shape), 1, 1};
-  const int64_t outer = numel(shape.drop_back(shape.size() - wrapped));
-  return {outer, shape[wrapped], numel(shape) / (outer * shape[wrapped])};
-}
-
 template <template <class> class Formula>
 Tensor forward(Context& context, const char* name, const TensorView& input, int64_t dim,
                const OptionalView& out) {
@@ -49,6 +42,39 @@ RowShape normalized_rows(const Call& call, const Dims& shape, const Dims& normal
   return {numel(shape.drop_back(normalized.size())), numel(normalized), 1};
 }
 
+Dims moments_shape(Dims shape, const Dims& normalized) {
+  std::fill(shape.end() - normalized.size(), shape.end(), 1);
+  return shape;
+}
+
+LayerNormResults normalize(Call& call, const TensorView& input, const Dims& normalized_shape,
+                           const OptionalView& weight, const OptionalView& bias, double eps,
+                           bool moments) {
+  const RowShape rows = normalized_rows(call, input.shape, normalized_shape);
+  const TensorView x = call.contiguous(call.floating("input", input));
+  const OptionalView w = optional_dense(call, "weight", weight, normalized_shape);
+  const OptionalView b = optional_dense(call, "bias", bias, normalized_shape);
+  LayerNormResults y;
+  y.result = call.result(x.shape);
+  if (moments) {
+    for (Tensor* moment : {&y.mean, &y.scale}) {
+      *moment = call.empty(moments_shape(x.shape, normalized_shape));
+      if (rows.size == 0) call.zero(*moment);
+    }
+  }
+  run_rows(call, rows, [&]<class T>(T) {
+    return numerics::LayerNorm<T>{x.data_as<T>(),
+                                  elements<T>(w),
+                                  elements<T>(b),
+                                  static_cast<T>(eps),
+                                  y.result.data_as<T>(),
+                                  static_cast<T*>(y.mean.data),
+                                  static_cast<T*>(y.scale.data)};
+  });
+  y.result = call.finish(std::move(y.result));
+  return y;
+}
+
 }  // namespace
 
 Tensor softmax(Context& context, const TensorView& input, int64_t dim, const OptionalView& out) {
@@ -74,27 +100,37 @@ Tensor layer_norm(Context& context, const TensorView& input, const Dims& normali
                   const OptionalView& weight, const OptionalView& bias, double eps,
                   const OptionalView& out) {
   Call call(context, "layer_norm", out);
-  const RowShape rows = normalized_rows(call, input.shape, normalized_shape);
-  const TensorView x = call.contiguous(call.floating("input", input));
-  const OptionalView w = optional_dense(call, "weight", weight, normalized_shape);
-  const OptionalView b = optional_dense(call, "bias", bias, normalized_shape);
-  Tensor result = call.result(x.shape);
-  run_rows(call, rows, [&]<class T>(T) {
-    return numerics::LayerNorm<T>{x.data_as<T>(), elements<T>(w), elements<T>(b),
-                                  static_cast<T>(eps), result.data_as<T>()};
-  });
-  return call.finish(std::move(result));
+  return normalize(call, input, normalized_shape, weight, bias, eps, /*moments=*/false).result;
+}
+
+LayerNormResults layer_norm_with_moments(Context& context, const TensorView& input,
+                                         const Dims& normalized_shape, const OptionalView& weight,
+                                         const OptionalView& bias, double eps) {
+  Call call(context, "layer_norm");
+  return normalize(call, input, normalized_shape, weight, bias, eps, /*moments=*/true);
 }
 
 LayerNormGradients layer_norm_backward(Context& context, const TensorView& grad,
                                        const TensorView& input, const Dims& normalized_shape,
                                        const OptionalView& weight, double eps, bool for_weight,
                                        bool for_bias) {
+  return layer_norm_backward(context, grad, input, normalized_shape, weight, eps, {}, {},
+                             for_weight, for_bias);
+}
+
+LayerNormGradients layer_norm_backward(Context& context, const TensorView& grad,
+                                       const TensorView& input, const Dims& normalized_shape,
+                                       const OptionalView& weight, double eps,
+                                       const OptionalView& mean, const OptionalView& scale,
+                                       bool for_weight, bool for_bias) {
   Call call(context, "layer_norm_backward");
   RowShape rows = normalized_rows(call, input.shape, normalized_shape);
   const TensorView x = call.contiguous(call.floating("input", input));
   const TensorView g = call.contiguous(call.floating("grad", grad, x.shape));
   const OptionalView w = optional_dense(call, "weight", weight, normalized_shape);
+  const Dims moments = moments_shape(x.shape, normalized_shape);
+  const OptionalView means = optional_dense(call, "mean", mean, moments);
+  const OptionalView scales = optional_dense(call, "scale", scale, moments);
   // On the CPU, the first stage of the sums over rows is taken on the way, while a row is in cache.
   // A GPU would have too few lanes to fill it.
   rows.by_lane = !call.device().is_cuda() && rows.outer >= int64_t{2} * numerics::kSumLanes &&
@@ -117,6 +153,8 @@ LayerNormGradients layer_norm_backward(Context& context, const TensorView& grad,
                                           .input = x.data_as<T>(),
                                           .weight = elements<T>(w),
                                           .eps = static_cast<T>(eps),
+                                          .means = elements<T>(means),
+                                          .scales = elements<T>(scales),
                                           .out = d.input.data_as<T>(),
                                           .weight_terms = elements<T>(weight_terms),
                                           .bias_terms = elements<T>(bias_terms),

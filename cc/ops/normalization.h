@@ -30,6 +30,17 @@ SAMEBITS_API Tensor layer_norm(Context& context, const TensorView& input,
                                const OptionalView& bias = {}, double eps = 1e-5,
                                const OptionalView& out = {});
 
+struct LayerNormResults {
+  Tensor result;
+  Tensor mean;   // Of each row, with the normalized dims of size 1.
+  Tensor scale;  // 1 / sqrt(variance + eps), likewise.
+};
+
+// Internal.
+LayerNormResults layer_norm_with_moments(Context& context, const TensorView& input,
+                                         const Dims& normalized_shape, const OptionalView& weight,
+                                         const OptionalView& bias, double eps);
+
 struct LayerNormGradients {
   Tensor input;
   Tensor weight;  // Undefined unless asked for.
@@ -41,5 +52,12 @@ SAMEBITS_API LayerNormGradients layer_norm_backward(Context& context, const Tens
                                                     const Dims& normalized_shape,
                                                     const OptionalView& weight, double eps,
                                                     bool for_weight, bool for_bias);
+
+// Internal. Both moments of LayerNormResults, if given, take the place of `eps`.
+LayerNormGradients layer_norm_backward(Context& context, const TensorView& grad,
+                                       const TensorView& input, const Dims& normalized_shape,
+                                       const OptionalView& weight, double eps,
+                                       const OptionalView& mean, const OptionalView& scale,
+                                       bool for_weight, bool for_bias);
 
 }  // namespace samebits

@@ -82,6 +82,11 @@ std::string_view Operator::convert(const Value& value, size_t index,
   return expect<std::string>(value, index, "a string");
 }
 
+Operand Operator::convert(const Value& value, size_t index, std::type_identity<Operand>) const {
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
+  return convert(value, index, std::type_identity<double>());
+}
+
 const Operator& find_operator(std::string_view name) {
   const std::span<const Operator> all = operators();
   const auto found =

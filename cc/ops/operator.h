@@ -29,6 +29,9 @@ using Value =
     std::variant<std::monostate, Tensor, bool, int64_t, double, Dims, std::string, LargeInteger>;
 using Values = std::vector<Value>;
 
+// A parameter that takes a tensor, or a number in its place.
+using Operand = std::variant<TensorView, double>;
+
 class SAMEBITS_API Operator {
  public:
   // `parameters` names those of `function` after its Context, with spaces between. A parameter
@@ -87,6 +90,7 @@ class SAMEBITS_API Operator {
   Dims convert(const Value& value, size_t index, std::type_identity<Dims>) const;
   std::string_view convert(const Value& value, size_t index,
                            std::type_identity<std::string_view>) const;
+  Operand convert(const Value& value, size_t index, std::type_identity<Operand>) const;
   template <class T>
   std::optional<T> convert(const Value& value, size_t index,
                            std::type_identity<std::optional<T>>) const {
@@ -112,7 +116,8 @@ class SAMEBITS_API Operator {
   std::function<Values(const Operator&, Context&, std::span<const Value>)> function_;
 };
 
-// Every operator, backward passes included. The list is in operator_list.cc.
+// Every operator, backward passes included. The list is in operator_list.cc. Those whose names
+// start with an underscore serve Python's `reproducible()`, and may change from release to release.
 SAMEBITS_API std::span<const Operator> operators();
 
 // Throws if there is none of that name.

@@ -4,6 +4,7 @@
 #include "samebits/ops/matmul.h"
 #include "samebits/ops/memory.h"
 #include "samebits/ops/operator.h"
+#include "samebits/ops/private_entries.h"
 #include "samebits/ops/recurrent_entries.h"
 #include "samebits/ops/training_entries.h"
 
@@ -37,6 +38,7 @@ std::vector<Operator> list_operators() {
   for (Operator& entry : basic_entries()) list.push_back(std::move(entry));
   for (Operator& entry : recurrent_entries()) list.push_back(std::move(entry));
   for (Operator& entry : training_entries()) list.push_back(std::move(entry));
+  for (Operator& entry : private_entries()) list.push_back(std::move(entry));
   return list;
 }
 

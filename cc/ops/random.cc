@@ -62,7 +62,7 @@ Tensor randn(Context& context, RandomKey key, const Dims& shape,
   // Where a bound lies among the arguments of normal_quantile.
   const auto place = [&](double bound) {
     if (bound == d.mean) return 0.0;
-    return numerics::erf((bound - d.mean) / d.deviation * 0x1.6a09e667f3bcdp-1);
+    return numerics::erf(numerics::over_root_two((bound - d.mean) / d.deviation));
   };
   const double span = place(d.high) - place(d.low);
   const double step =

@@ -1,6 +1,8 @@
 // Running a formula of numerics/rows.h, as one step of an operator.
 #pragma once
 
+#include <algorithm>
+
 #include "samebits/kernels/rows.h"
 #include "samebits/numerics/sum.h"
 #include "samebits/ops/call.h"
@@ -18,6 +20,14 @@ inline OptionalView optional_dense(Call& call, const char* argument, const Optio
                                    const Dims& shape) {
   if (!view) return std::nullopt;
   return call.contiguous(call.floating(argument, *view, shape));
+}
+
+// The rows of a row-major tensor that lie along a dim.
+inline RowShape along(const Call& call, const Dims& shape, int64_t dim) {
+  const int wrapped = wrap_dim(call.name(), dim, std::max(shape.size(), 1));
+  if (shape.empty() || numel(shape) == 0) return {numel(shape), 1, 1};
+  const int64_t outer = numel(shape.drop_back(shape.size() - wrapped));
+  return {outer, shape[wrapped], numel(shape) / (outer * shape[wrapped])};
 }
 
 // Runs the formula make(T{}) on each row, unless they hold nothing.

@@ -1,8 +1,7 @@
 #include "samebits/ops/training_entries.h"
 
-#include <cstring>
-
 #include "samebits/ops/arithmetic.h"
+#include "samebits/ops/broadcast_map.h"
 #include "samebits/ops/cross_entropy.h"
 #include "samebits/ops/embedding.h"
 #include "samebits/ops/entry.h"
@@ -53,17 +52,6 @@ Values cross_entropy_backward_entry(Context& context, View grad, View input, Vie
       context, grad, input, target, {weight, ignore_index, parse_reduction(reduction), smoothing},
       for_target);
   return pack(d.input, d.target);
-}
-
-RandomKey read_key(const char* name, View key) {
-  SAMEBITS_CHECK(key.dtype == DType::kInt64 && key.shape == Dims{2} && !key.device.is_cuda() &&
-                     key.data != nullptr,
-                 name, ": key must be two int64 on the CPU, got ", key.dtype, " of shape ",
-                 key.shape, " on ", key.device);
-  RandomKey words;
-  std::memcpy(&words.seed, key.data, sizeof(words.seed));
-  std::memcpy(&words.stream, key.select(0, 1).data, sizeof(words.stream));
-  return words;
 }
 
 Tensor rand_entry(Context& context, View key, const Dims& size, double low, double high, View like,
@@ -126,9 +114,9 @@ Values adam_entry(Context& context, View param, View grad, View exp_avg, View ex
 
 std::vector<Operator> training_entries() {
   return {
-      {"add", "input other out", add},
-      {"multiply", "input other out", multiply},
-      {"divide", "input other out", divide},
+      broadcasting<numerics::Add>("add"),
+      broadcasting<numerics::Multiply>("multiply"),
+      broadcasting<numerics::Divide>("divide"),
       {"divide_by_count", "input count out", divide_by_count},
       {"clip_scale", "norm limit guard", clip_scale},
       {"cast", "input dtype", cast_entry},

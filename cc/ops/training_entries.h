@@ -1,8 +1,7 @@
 // The operators of a training step with flat lists of arguments and results, as the operator list
 // needs.
 //
-// A random key is a tensor of two int64 on the CPU: the seed and the stream. An optimizer's entry
-// returns nothing if `in_place`, and otherwise the new parameter and state.
+// An optimizer's entry returns nothing if `in_place`, and otherwise the new parameter and state.
 #pragma once
 
 #include <vector>

@@ -100,7 +100,8 @@ typedef struct {
   } as;
 } samebits_value;
 
-// The names of the operators, and of one's parameters. Null past the last.
+// The names of the operators, and of one's parameters. Null past the last. Operators whose names
+// start with an underscore are private, and may change from release to release.
 SAMEBITS_API const char* samebits_operator_name(size_t index);
 SAMEBITS_API const char* samebits_operator_parameter(const char* name, size_t index);
 

@@ -75,7 +75,7 @@ class ParityTest(parameterized.TestCase):
             self.assertEmpty(gpu.take_findings())
             self.assertLessEqual(gpu.live_allocations(), allocations, "device memory leaked")
 
-    @parameterized.named_parameters((case.name, case) for case in _catalogue.cases())
+    @parameterized.named_parameters((f"_{case.name}", case) for case in _catalogue.cases())
     def test_case(self, case):
         self.check(case)
 

@@ -7,7 +7,7 @@ import numpy as np
 from tests.bits import assert_canonical_nans, assert_same
 
 _libm = ctypes.CDLL("libm.so.6")
-_FMA = {
+FMA = {
     np.dtype(c_type): ctypes.CFUNCTYPE(*[c_type] * 4)((name, _libm))
     for c_type, name in ((ctypes.c_float, "fmaf"), (ctypes.c_double, "fma"))
 }
@@ -15,7 +15,7 @@ _FMA = {
 
 @np.errstate(all="ignore")
 def dot(a, b, bias=None):
-    fma, number = _FMA[a.dtype], a.dtype.type
+    fma, number = FMA[a.dtype], a.dtype.type
     pairs = list(zip(a.tolist(), b.tolist(), strict=True))
     total = number(0)
     for group_start in range(0, len(pairs), 4096):

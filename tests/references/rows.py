@@ -47,14 +47,24 @@ def layer_norm(x, shape, weight, bias, eps):
     return [(n * (1 if weight is None else weight) + (0 if bias is None else bias), 1)]
 
 
-def layer_norm_backward(g, x, shape, weight, eps, for_weight, for_bias):
-    n, scale, dims = _normalized(x, shape, eps)
+def _layer_norm(x, shape, weight, bias, eps):
+    _, scale, dims = _normalized(x, shape, eps)
+    return [*layer_norm(x, shape, weight, bias, eps), (x.mean(dims, keepdims=True), 1), (scale, 0)]
+
+
+def layer_norm_backward(g, x, shape, weight, eps, *wanted):
+    _, scale, dims = _normalized(x, shape, eps)
+    return _layer_norm_backward(g, x, shape, x.mean(dims, keepdims=True), scale, weight, *wanted)
+
+
+def _layer_norm_backward(g, x, shape, mean, scale, weight, for_weight, for_bias):
+    n, dims = (x - mean) * scale, tuple(range(-len(shape), 0))
     h = g * (1 if weight is None else weight)
     dx = (h - h.mean(dims, keepdims=True) - n * (h * n).mean(dims, keepdims=True)) * scale
     rows = tuple(range(x.ndim - len(shape)))
     terms = abs(g).sum(rows)
     return [
-        (dx, scale),
+        (dx, abs(scale)),
         ((g * n).sum(rows), terms) if for_weight else None,
         (g.sum(rows), terms) if for_bias else None,
     ]

@@ -14,8 +14,10 @@ from samebits._catalogue.case import Case, OnHost
 __all__ = ["FAMILIES", "Case", "OnHost", "cases", "golden", "golden_file"]
 
 FAMILIES = (
+    "attention",
     "closeness",
     "elementwise",
+    "formulas",
     "matmul",
     "memory",
     "optimizers",

@@ -71,6 +71,12 @@ def _layer_norm_backward(variant: str, new: Inputs) -> Arguments:
     return grad, input, shape, weight, eps, weight is not None, bias is not None
 
 
+def _layer_norm_backward_from_moments(variant: str, new: Inputs) -> Arguments:
+    grad, input, shape, weight, _, *wanted = _layer_norm_backward(variant, new)
+    moments = (*input.shape[: -len(shape)], *[1] * len(shape))
+    return grad, input, shape, new.uniform(*moments), new.uniform(*moments), weight, *wanted
+
+
 def _indices(new: Inputs, limit: int, *shape: int) -> Array:
     return np.asarray(new.words(*shape) % limit).astype(np.int64)
 
@@ -143,6 +149,12 @@ def cases() -> Iterator[Case]:
             ("softmax", _SOFTMAXES, _softmax, _softmax_backward),
             ("log_softmax", _SOFTMAXES, _softmax, _softmax_backward),
             ("layer_norm", _NORMS, _layer_norm, _layer_norm_backward),
+            (
+                "_layer_norm",
+                ("rows", "long", "empty"),
+                _layer_norm,
+                _layer_norm_backward_from_moments,
+            ),
             ("embedding", _EMBEDDINGS, _embedding, _embedding_backward),
             ("cross_entropy", _LOSSES, _cross_entropy, _cross_entropy_backward),
         ):

@@ -1,0 +1,41 @@
+// Running sums and products.
+#pragma once
+
+#include <cstdint>
+
+#include "samebits/kernels/job.h"
+#include "samebits/kernels/range.h"
+#include "samebits/numerics/lane.h"
+
+namespace samebits {
+
+// Along the middle dim of non-empty row-major tensors of shape (outer, size, inner). The running
+// value is a double that takes the elements in ascending order, and each result is rounded from it.
+// So a result depends on the elements up to its own alone, and leading zeros change no sum.
+struct ScanJob {
+  // Scans the neighbouring columns from `column` on, of which there are at most kWidth.
+  template <class T, int kWidth>
+  SAMEBITS_INLINE void run(int64_t slab, int64_t column) const {
+    const int64_t width = kWidth == 1 ? 1 : smaller(kWidth, inner - column);
+    double running[kWidth];
+    for (double& each : running) each = product ? 1 : 0;
+    for (int64_t i = 0, at = slab * size * inner + column; i < size; ++i, at += inner) {
+      for (int64_t j = 0; j < width; ++j) {
+        const double x = static_cast<const T*>(input)[at + j];
+        running[j] = product ? running[j] * x : running[j] + x;
+        static_cast<T*>(out)[at + j] = numerics::canonical(static_cast<T>(running[j]));
+      }
+    }
+  }
+
+  DType dtype = DType::kFloat32;
+  bool product = false;
+  int64_t outer = 0;
+  int64_t size = 0;
+  int64_t inner = 0;
+  const void* input = nullptr;
+  void* out = nullptr;
+};
+SAMEBITS_DECLARE_JOB(ScanJob);
+
+}  // namespace samebits

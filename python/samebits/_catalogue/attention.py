@@ -1,0 +1,94 @@
+"""Scaled dot-product attention."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from samebits._catalogue.case import Case, OnHost
+from samebits._catalogue.inputs import FLOATS, Array, Inputs, laid_out
+
+
+class _Shape(NamedTuple):
+    leading: tuple[int, ...]
+    queries: int
+    keys: int
+    features: int = 5
+    values: int = 3
+    mask: str = ""
+    causal: bool = False
+    dropout: float = 0.0
+
+
+# The sizes lie on both sides of a leaf, and of a group or a block.
+_VARIANTS = {
+    "plain": _Shape((2, 2), 9, 37, 20, 33),
+    "causal": _Shape((2,), 150, 140, causal=True),
+    "causal, more keys": _Shape((), 3, 7, causal=True),
+    "padded": _Shape((3, 2), 5, 300, mask="padding"),
+    "long, padded": _Shape((2, 1), 1, 4300, 2, 2, mask="padding"),
+    "many queries": _Shape((), 4230, 2, 2, 1),
+    "window": _Shape((1,), 20, 200, mask="window"),
+    "holes": _Shape((2,), 7, 140, 4, 9, mask="holes"),
+    "dropout": _Shape((2,), 131, 9, mask="window", dropout=0.25),
+    "shared heads": _Shape((2, 3), 4, 11, mask="holes", causal=True),
+    "transposed": _Shape((2,), 6, 10, mask="window"),
+    "edges": _Shape((12,), 3, 4),
+    "no keys": _Shape((2,), 3, 0),
+    "no queries": _Shape((2,), 0, 3),
+}
+
+
+def _masked(shape: _Shape, new: Inputs) -> Array:
+    query, key = np.arange(shape.queries)[:, None], np.arange(shape.keys)
+    if shape.mask == "padding":  # At both ends, and all of the third sequence.
+        sequence = np.arange(shape.leading[0])[:, None, None, None]
+        return np.asarray((key < 45 * sequence) | (key >= shape.keys - 20) | (sequence == 2))
+    if shape.mask == "window":
+        return np.asarray((key < query % 7 * 2) | (key > query + 150))
+    return np.asarray(
+        (new.words(shape.keys) % 3 == 0) | (new.words(shape.queries, shape.keys) % 5 == 0)
+    )
+
+
+def _forward(variant: str, new: Inputs) -> tuple[Any, ...]:
+    shape = _VARIANTS[variant]
+    query = new.uniform(*shape.leading, shape.queries, shape.features, exponent=1)
+    key, value = (new.uniform(*shape.leading, shape.keys, size) for size in shape[3:5])
+    mask = None
+    if shape.mask:
+        masked = _masked(shape, new)
+        marks = np.array([-np.inf, np.finfo(new.dtype).min], new.dtype)
+        mask = np.where(masked, marks[new.words(*masked.shape) % 2], new.uniform(*masked.shape))
+        unseen = np.broadcast_to(masked.all(-2), key.shape[:-1])
+        key[unseen], value[unseen] = np.nan, np.inf
+    tensors: list[Any] = [query, key, value, mask]
+    if variant == "shared heads":
+        tensors[1:3] = (np.broadcast_to(each[:, :1], each.shape) for each in (key, value))
+    elif variant == "transposed":
+        tensors = [laid_out(each, "transposed") for each in tensors]
+    elif variant == "edges":
+        query[0, 0, 0], key[1, 2, 1], value[2, 1, 0], value[3, 0, 2] = (
+            np.nan,
+            np.nan,
+            np.nan,
+            np.inf,
+        )
+        query[4], query[5], value[6] = 0, new.uniform(3, 5, exponent=12), new.subnormal(4, 3)
+    random_key = OnHost(new.words(2).view(np.int64)) if shape.dropout else None
+    return *tensors, shape.causal, 0.375, shape.dropout, random_key
+
+
+def _backward(variant: str, new: Inputs) -> tuple[Any, ...]:
+    shape = _VARIANTS[variant]
+    grad = new.uniform(*shape.leading, shape.queries, shape.values)
+    return grad, *_forward(variant, new), shape.mask in ("window", "holes")
+
+
+def cases() -> Iterator[Case]:
+    """The family's cases."""
+    for dtype in FLOATS:
+        for variant in _VARIANTS:
+            yield Case("_attention", dtype, variant, partial(_forward, variant))
+            yield Case("_attention_backward", dtype, variant, partial(_backward, variant))
