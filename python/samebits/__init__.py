@@ -21,6 +21,7 @@ from samebits._random import Generator, dropout, rand, randn
 from samebits._ranges import arange, linspace
 from samebits._rearrange import flip, roll
 from samebits._reductions import mean, sum
+from samebits._reproducible import audit, reproducible
 from samebits._runtime import info, set_num_threads
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Generator",
     "allclose",
     "arange",
+    "audit",
     "convert",
     "cross_entropy",
     "dropout",
@@ -51,6 +53,7 @@ __all__ = [
     "mean",
     "rand",
     "randn",
+    "reproducible",
     "roll",
     "set_num_threads",
     "sigmoid",

@@ -5,8 +5,9 @@ python -m samebits info --cmake-dir
                              prints where CMake's find_package(samebits) should look
 python -m samebits selftest  checks every binding, instruction set and device against the golden
                              table, and exits with 1 on a mismatch
-python -m samebits diff A B  compares the bits of two checkpoints (safetensors, npz or torch), and
-                             exits with 0 if they are the same, 1 if they differ, or 2 on trouble
+python -m samebits diff A B  compares the bits of two checkpoints (safetensors, npz or torch) or two
+                             audits, and exits with 0 if they are the same, 1 if they differ, or 2
+                             on trouble
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Compares two checkpoints, tensor by tensor."""
+"""Compares two checkpoints, tensor by tensor, or two audits, operator by operator."""
 
 import contextlib
 import sys
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from samebits import _audit
 from samebits._errors import Error
 from samebits.testing._comparing import Rule, differs
 
@@ -73,10 +74,21 @@ def _load(path: str, files: contextlib.ExitStack) -> Any:
         if not any(name.endswith("/data.pkl") for name in names):
             raise ValueError("it is a zip archive, but neither npz nor torch's")
     elif not head.startswith(b"\x80"):
-        raise ValueError("it is not a safetensors, npz or torch file")
+        if b"{" in head:  # After any byte order mark.
+            return _audit.load(path)
+        raise ValueError("it is not a safetensors, npz, torch or audit file")
     import torch
 
     return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip)
+
+
+def _diff_audits(first: Any, second: Any, names: tuple[str, str]) -> int:
+    for name, each in zip(names, (first, second), strict=True):
+        if not isinstance(each, _audit.Audit):
+            raise Error(f"{name} is a checkpoint, which cannot be compared with an audit")
+    parting = _audit.parting((first, second), names)
+    print(parting or f"{len(first.steps)} operators, all the same")
+    return _DIFFERENT if parting else _SAME
 
 
 def diff(a: str, b: str) -> int:
@@ -88,6 +100,8 @@ def diff(a: str, b: str) -> int:
             for path in (a, b):
                 with _reading(path):
                     loaded.append(_load(path, files))
+            if any(isinstance(each, _audit.Audit) for each in loaded):
+                return _diff_audits(loaded[0], loaded[1], (a, b))
             for finding in Rule("diff", sides=(a, b)).findings(loaded[0], loaded[1]):
                 if differs(finding):
                     different += 1

@@ -43,7 +43,7 @@ def _fields(x: Any) -> Iterator[Any]:
             raise BadTypeError("fingerprint: a tensor must be dense and hold data")
         yield from _header(_dtypes.name_of(x.dtype), x.shape)
         dense = x.detach().resolve_conj().resolve_neg().cpu().contiguous()
-        yield dense.as_strided((dense.numel(),), (1,)).view(torch.uint8).numpy()
+        yield dense.as_strided((dense.numel(),), (1,)).view(torch.uint8).numpy(force=True)
     elif isinstance(x, np.ndarray | np.generic) and not isinstance(x, str | np.ma.MaskedArray):
         yield from _header(_dtypes.name_of(x.dtype), x.shape)
         yield np.ascontiguousarray(x, x.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)

@@ -17,6 +17,44 @@ _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
 _PLAIN_STEP = (None,) * 9 + (False,)
 
 
+def run_layers(
+    mode: str,
+    input: Tensor,
+    layout: tuple[Any, ...],
+    h0: Any,
+    c0: Any,
+    weights: list[list[Any]],
+    p: float,
+) -> tuple[Tensor, list[Tensor]]:
+    """The output and the final state of an "LSTM" or a "GRU", with dropout between its layers."""
+    layers, directions = len(weights), 1 if weights[0][len(_WEIGHTS)] is None else 2
+
+    def by_layer(name: str, state: Tensor | None) -> Any:
+        if state is None:
+            return [None] * layers
+        if state.shape[0] != layers * directions:
+            raise BadValueError(
+                f"{mode}: {name} must have {layers * directions} rows in dim 0, one"
+                f" for each layer and direction, got shape {tuple(state.shape)}"
+            )
+        return torch.split(state, directions) if layers > 1 else [state]
+
+    has_c = mode == "LSTM"
+    last: list[list[Tensor]] = [[], []]
+    for layer, (h, c) in enumerate(zip(by_layer("h0", h0), by_layer("c0", c0), strict=True)):
+        input = dropout(input, p) if layer else input
+        arguments = (input, h, c, *weights[layer], *layout, False)
+        input, h, c, _ = call("lstm" if has_c else "gru", *arguments)
+        last[0].append(h)
+        last[1].append(c)
+    return input, [each[0] if len(each) == 1 else torch.cat(each) for each in last[: 1 + has_c]]
+
+
+def run_step(operator: str, input: Tensor, h: Any, c: Any, weights: tuple[Any, ...]) -> Any:
+    """The next h and c of a batch, given a cell's two weights and two biases."""
+    return call(operator, input, h, c, *weights, *_PLAIN_STEP, False)[1:3]
+
+
 # torch.compile refuses a subclass of torch.nn.LSTM or GRU, but takes one of their base.
 class _Stack(Freezable, torch.nn.RNNBase):
     def __init__(self, mode: str, *args: Any) -> None:
@@ -42,17 +80,6 @@ class _Stack(Freezable, torch.nn.RNNBase):
             for name, exists in zip(_WEIGHTS, present, strict=True)
         ]
 
-    def _by_layer(self, name: str, state: Tensor | None) -> Any:
-        directions = 2 if self.bidirectional else 1
-        if state is None:
-            return [None] * self.num_layers
-        if state.shape[0] != self.num_layers * directions:
-            raise BadValueError(
-                f"{self.mode}: {name} must have {self.num_layers * directions} rows in dim 0, one"
-                f" for each layer and direction, got shape {tuple(state.shape)}"
-            )
-        return torch.split(state, directions) if self.num_layers > 1 else [state]
-
     def _run(self, input: Any, hx: Any, lengths: Lengths) -> tuple[Any, list[Tensor]]:
         has_c = self.mode == "LSTM"
         batch = Sequences(self.mode, input, lengths, self.batch_first)
@@ -60,17 +87,9 @@ class _Stack(Freezable, torch.nn.RNNBase):
         if not batch.batched:
             h0, c0 = with_batch(h0, 1), with_batch(c0, 1)
 
-        output = batch.data
-        last: list[list[Tensor]] = [[], []]
-        states = zip(self._by_layer("h0", h0), self._by_layer("c0", c0), strict=True)
-        for layer, (h, c) in enumerate(states):
-            output = dropout(output, self.dropout, self.training) if layer else output
-            arguments = (output, h, c, *self._weights(layer), *batch.layout, False)
-            output, h, c, _ = call("lstm" if has_c else "gru", *arguments)
-            last[0].append(h)
-            last[1].append(c)
-
-        state = [each[0] if len(each) == 1 else torch.cat(each) for each in last[: 1 + has_c]]
+        weights = [self._weights(layer) for layer in range(self.num_layers)]
+        p = self.dropout if self.training else 0
+        output, state = run_layers(self.mode, batch.data, batch.layout, h0, c0, weights, p)
         return batch.like_input(output), state if batch.batched else [s.squeeze(1) for s in state]
 
 
@@ -171,7 +190,7 @@ def _step(cell: Any, name: str, operator: str, input: Tensor, hx: Any) -> tuple[
     if lone:
         input, h, c = input.unsqueeze(0), with_batch(h, 0), with_batch(c, 0)
     weights = cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh
-    _, h, c, _ = call(operator, input, h, c, *weights, *_PLAIN_STEP, False)
+    h, c = run_step(operator, input, h, c, weights)
     return (h[0], c[0] if operator == "lstm" else c) if lone else (h, c)
 
 

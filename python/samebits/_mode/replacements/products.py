@@ -1,0 +1,81 @@
+"""Matrix products. Every element is one dot product, with anything else added after it."""
+
+from typing import Any
+
+from torch import Tensor
+
+from samebits import _matmul
+from samebits._errors import BadValueError
+from samebits._mode.operands import pointwise, require
+from samebits._mode.replacements.arithmetic import add
+from samebits._mode.table import NotCoveredError, replaces
+from samebits._native import raw
+
+
+@replaces("matmul", early=True, integers=True)
+def _any_product(input: Tensor, other: Tensor) -> Tensor:
+    return _matmul.matmul(input, other)
+
+
+@replaces("linear", early=True, integers=True)
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if bias is None or bias.shape == weight.shape[:-1]:
+        return _matmul.linear(input, weight, bias)
+    return _matmul.linear(input, weight) + bias
+
+
+def _check(name: str, a: Tensor, b: Tensor, dims: tuple[int, int], out_dtype: Any) -> None:
+    require(a.dtype)
+    if out_dtype is not None:
+        raise NotCoveredError("with out_dtype")
+    if (a.dim(), b.dim()) != dims or a.shape[:-2] != b.shape[:-2]:
+        raise BadValueError(
+            f"{name}: the factors must have {dims[0]} and {dims[1]} dims, and any batch in common,"
+            f" got shapes {tuple(a.shape)} and {tuple(b.shape)}"
+        )
+
+
+def _onto(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
+    """Beta · input + alpha · product. A beta of 0 leaves the input unread."""
+    if alpha != 1:
+        product = pointwise("multiply", product, alpha, into=product)
+    return product if beta == 0 else add(product, input, beta, into=product)
+
+
+def _products(name: str, with_addend: str, dims: tuple[int, int]) -> None:
+    @replaces(name, integers=True)
+    def multiply(a: Tensor, b: Tensor, out_dtype: Any = None) -> Any:
+        _check(name, a, b, dims, out_dtype)
+        return raw["matmul"](a, b)
+
+    @replaces(with_addend, integers=True)
+    def multiply_onto(
+        input: Tensor, a: Tensor, b: Tensor, out_dtype: Any = None, *, beta: Any = 1, alpha: Any = 1
+    ) -> Any:
+        _check(with_addend, a, b, dims, out_dtype)
+        if dims == (2, 2) and beta == alpha == 1 and input.shape == b.shape[1:]:
+            return raw["linear"](a, b.t(), input)  # The same bits, in one pass.
+        return _onto(input, raw["matmul"](a, b), beta, alpha)
+
+
+_products("mm", "addmm", (2, 2))
+_products("bmm", "baddbmm", (3, 3))
+_products("mv", "addmv", (2, 1))
+
+
+@replaces("dot vdot", integers=True)
+def _dot(a: Tensor, b: Tensor) -> Any:
+    _check("dot", a, b, (1, 1), None)
+    return raw["matmul"](a, b)
+
+
+@replaces("addr", integers=True)
+def _addr(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    _check("addr", a, b, (1, 1), None)
+    return _onto(input, pointwise("multiply", a.unsqueeze(1), b), beta, alpha)
+
+
+@replaces("addbmm", integers=True)
+def _addbmm(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    _check("addbmm", a, b, (3, 3), None)
+    return _onto(input, raw["matmul"](a.transpose(0, 1).flatten(1), b.flatten(0, 1)), beta, alpha)

@@ -1,0 +1,70 @@
+"""What becomes of a gap, and of each result: an error, a warning, or a line of an audit."""
+
+import contextlib
+import inspect
+import warnings
+from typing import Any
+
+import torch
+
+from samebits._audit import Audit, Gap, Step
+from samebits._errors import BadTypeError, Error
+from samebits._fingerprint import fingerprint
+
+
+def _users_line() -> tuple[str, int]:
+    """The innermost caller outside torch and samebits. A GPU's backward thread has none."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in ("torch", "samebits", "contextlib"):
+            return frame.f_code.co_filename, frame.f_lineno
+        frame = frame.f_back
+    return "<backward>", 0
+
+
+def _source() -> str:
+    file, line = _users_line()
+    node = torch._C._current_autograd_node()
+    return f"{file}:{line}" + ("" if node is None else f", in {node.name()}")
+
+
+class Witness:
+    """Raises at a gap if `strict`, and otherwise warns of it once. With an audit, it lists it."""
+
+    def __init__(self, strict: bool, audit: Audit | None) -> None:
+        self._strict = strict
+        self.audit = audit
+        self._seen: set[object] = set()
+
+    def gap(self, operator: str, detail: str) -> None:
+        """Hears that stock torch is about to run something."""
+        gap = Gap(operator, detail, _source())
+        identity = (operator, detail) if self.audit is None else gap
+        if self._strict and self.audit is None:
+            raise Error(
+                f"reproducible: {gap}. samebits.audit lists every gap, and strict=False leaves"
+                " them to torch"
+            ) from None
+        if identity in self._seen:
+            return
+        self._seen.add(identity)
+        if self.audit is not None:
+            self.audit.gaps.append(gap)
+        else:
+            text = f"reproducible: {gap}. torch runs it, so results may differ between machines"
+            warnings.warn_explicit(text, UserWarning, *_users_line())
+
+    def digest(self, values: Any) -> str:
+        """The fingerprint of the tensors and numbers in a nest, less any that have none."""
+        parts = []
+        for each in torch.utils._pytree.tree_leaves(values):
+            if each is not None:
+                with contextlib.suppress(BadTypeError):
+                    parts.append(fingerprint(each))
+        return fingerprint(parts)
+
+    def record(self, operator: str, inputs: str, result: Any) -> None:
+        """Adds an operator to the audit, given the digest of its inputs."""
+        if self.audit is not None:
+            self.audit.steps.append(Step(operator, _source(), inputs, self.digest(result)))
