@@ -5,6 +5,7 @@ exports_files([
     ".bazelversion",
     ".clang-tidy",
     "README.md",
+    "docs/coverage.md",
     "docs/embedding.md",
     "pyproject.toml",
 ])

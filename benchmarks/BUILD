@@ -19,3 +19,16 @@ samebits_py_binary(
         "//python/samebits",
     ],
 )
+
+# Downloads the models, so it is no part of //...
+samebits_py_binary(
+    name = "models",
+    srcs = ["__main__.py"],
+    args = ["--filter=^models"],
+    main = "__main__.py",
+    tags = ["manual"],
+    deps = [
+        ":benchmarks",
+        "@transformers",
+    ],
+)

@@ -50,7 +50,12 @@ def _install_conda(packages: list[str], folder: Path) -> None:
     )
 
 
-_INSTALLERS = {"pip": _install_pip, "venv": _install_venv, "conda": _install_conda}
+_INSTALLERS = {
+    "pip": _install_pip,
+    "extra": _install_pip,
+    "venv": _install_venv,
+    "conda": _install_conda,
+}
 
 
 def provision(group: str) -> Path:
@@ -63,7 +68,7 @@ def provision(group: str) -> Path:
         sys.exit(f"samebits: no group '{group}' in {_PINS}; it has {', '.join(groups)}")
     ((kind, packages),) = groups[group].items()
     identity = [kind, *packages, os.uname().machine]
-    if kind == "venv":
+    if kind in ("venv", "extra"):
         identity += [sys.base_prefix, sys.version]
     folder = cache() / f"{group}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:12]}"
 

@@ -1,0 +1,98 @@
+"""Pretrained models under `reproducible()`, against the same code outside it.
+
+These need transformers and a download, so only `//benchmarks:models` has them.
+"""
+
+import functools
+import importlib.util
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from absl import logging
+
+import samebits
+from benchmarks.row import Contest, Row
+from examples import char_training
+
+_GPT, _MINILM = "distilbert/distilgpt2", "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def _load(name: str, device: str) -> tuple[Any, Any, str]:
+    """A model, its tokenizer, and some text."""
+    import transformers
+
+    logging.set_verbosity(logging.WARNING)
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    kind = transformers.AutoModelForCausalLM if name == _GPT else transformers.AutoModel
+    text = Path(char_training.__file__).with_name("lighthouse.txt").read_text()
+    return (
+        kind.from_pretrained(name).to(device),
+        transformers.AutoTokenizer.from_pretrained(name),
+        text,
+    )
+
+
+def _language_model(tokens: int, device: str) -> tuple[Any, torch.Tensor]:
+    model, tokenizer, text = _load(_GPT, device)
+    return model, tokenizer(text, return_tensors="pt").input_ids[:, :tokens].to(device)
+
+
+def _inference(work: Callable[[], Any]) -> Contest:
+    work = torch.inference_mode()(work)
+    return Contest(samebits.reproducible()(work), {"torch": work})
+
+
+def _whole_pass(device: str) -> Contest:
+    model, ids = _language_model(256, device)
+    return _inference(lambda: model(ids, use_cache=False).logits)
+
+
+def _decoding(device: str) -> Contest:
+    model, ids = _language_model(16, device)
+    options = {"min_new_tokens": 32, "max_new_tokens": 32, "do_sample": False}
+    return _inference(lambda: model.generate(ids, **options))
+
+
+def _sentences(device: str) -> Contest:
+    model, tokenizer, text = _load(_MINILM, device)
+    sentences = [line for line in text.splitlines() if line][:32]
+    batch = tokenizer(sentences, padding=True, return_tensors="pt").to(device)
+    return _inference(lambda: model(**batch).last_hidden_state)
+
+
+def _fine_tuning(device: str) -> Contest:
+    def way() -> Callable[[], float]:
+        model, ids = _language_model(256, device)
+        optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-6, fused=True)
+
+        def step() -> float:
+            loss = model(ids.view(2, 128), labels=ids.view(2, 128), use_cache=False).loss
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            return float(loss.item())
+
+        return step
+
+    stock = way()
+
+    def check(loss: float) -> None:  # The two drop out different elements.
+        torch.testing.assert_close(loss, stock(), rtol=0.05, atol=0)
+
+    return Contest(samebits.reproducible()(way()), {"torch": stock}, check)
+
+
+def rows(device: str) -> Iterator[Row]:
+    """The family's rows."""
+    if importlib.util.find_spec("transformers") is None:
+        return
+    for name, prepare, target in (
+        ("distilgpt2, 256 tokens", _whole_pass, 1),
+        ("MiniLM, 32 sentences", _sentences, 1),
+        ("distilgpt2, decoding 32 tokens", _decoding, 1 / 1.3),
+        ("distilgpt2, a step of fine-tuning on 2 × 128 tokens", _fine_tuning, 1 / 1.3),
+    ):
+        yield Row(name, functools.partial(prepare, device), target if device == "cpu" else None)

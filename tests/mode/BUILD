@@ -1,0 +1,45 @@
+load("//tools/rules:python.bzl", "pytest_test", "samebits_py_binary", "samebits_py_library")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//tests:__subpackages__"],
+)
+
+samebits_py_library(
+    name = "support",
+    srcs = [
+        "coverage.py",
+        "models.py",
+        "samples.py",
+        "settings.py",
+    ],
+    data = ["golden.json"],
+    deps = ["//tests:support"],
+)
+
+[
+    pytest_test(
+        name = source.removesuffix(".py"),
+        srcs = [source],
+        data = ["//:docs/coverage.md"],
+        deps = [":support"],
+    )
+    for source in glob(["*_test.py"])
+]
+
+samebits_py_binary(
+    name = "update",
+    srcs = ["update.py"],
+    deps = [":support"],
+)
+
+# Downloads the models, so it is no part of //...
+samebits_py_binary(
+    name = "real_models",
+    srcs = ["real_models.py"],
+    tags = ["manual"],
+    deps = [
+        ":support",
+        "@transformers",
+    ],
+)

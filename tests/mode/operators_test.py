@@ -1,0 +1,254 @@
+"""Every replacement means what torch's operator does, and keeps its bits."""
+
+import inspect
+from pathlib import Path
+
+import pytest
+import torch
+from absl.testing import parameterized
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import samebits
+from samebits._mode import overloads
+from samebits._mode.table import TABLE
+from tests import bits
+from tests.bits import assert_same
+from tests.mode import coverage, samples
+
+GOLDEN = samples.golden()
+
+
+def changed(**options):
+    return [s for s in samples.ALL if samples.fingerprint(s, **options) != GOLDEN[s]]
+
+
+@pytest.mark.parametrize("sample", samples.ALL)
+def test_agrees_with_torch(sample):
+    for dtype in samples.DTYPES:
+        samples.assert_agrees_with_torch(sample, dtype)
+    assert samples.fingerprint(sample) == GOLDEN[sample]
+
+
+class Spy(TorchDispatchMode):
+    """Lies under ours, and so sees what is left to torch."""
+
+    def __init__(self):
+        super().__init__()
+        self.arithmetic = set()
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **(kwargs or {}))
+        dtypes = {t.dtype for t in tree_leaves((args, kwargs, result)) if torch.is_tensor(t)}
+        floats = {dtype for dtype in dtypes if dtype.is_floating_point}
+        overload = overloads.overload_of(func)
+        name = func.overloadpacket.__name__
+        converts = name in ("_to_copy", "copy_", "cat", "stack", "to") and len(dtypes) > 1
+        takes_number = any(type(each) is float for each in args)
+        moves = overload.rule is not None and overload.rule.moves and not (converts or takes_number)
+        if floats and not (moves or overload.ours):
+            self.arithmetic.add(name)
+        return result
+
+
+# torch defines these by moves, and calls them whole from inside a dispatch mode.
+COMPOSITE_MOVES = {"atleast_1d", "broadcast_tensors", "contiguous", "flatten", "item", "movedim"}
+COMPOSITE_MOVES |= {"reshape", "result_type", "to"}
+
+
+class OperatorsTest(parameterized.TestCase):
+    def test_settings_change_nothing(self):
+        for _ in bits.other_settings():
+            self.assertEmpty(changed())
+
+    def test_layout_changes_nothing(self):
+        def reversed_dims(tensor):
+            order = list(reversed(range(tensor.dim())))
+            return tensor.permute(order).contiguous().permute(order)
+
+        self.assertEmpty(changed(arrange=reversed_dims))
+
+    def test_rounding_mode_changes_nothing(self):
+        # For these, torch computes a number such as 2 / n on the host, before any operator runs.
+        beyond_us = ("a.lerp(b, 0.3)", "F.celu", "a.var()", "F.mse", "F.smooth_l1", "F.huber")
+        with bits.rounding_upwards():
+            self.assertEmpty([sample for sample in changed() if not sample.startswith(beyond_us)])
+
+    def test_flushing_changes_nothing(self):
+        tiny = {
+            name: each * 2.0**-135 if name in ("a", "b", "v") else each
+            for name, each in samples.inputs(torch.float32).items()
+        }
+
+        @samebits.reproducible()
+        def run():
+            return {s: samebits.fingerprint(samples.evaluate(s, tiny)) for s in samples.ALL}
+
+        expected = run()
+        self.addCleanup(torch.set_flush_denormal, False)
+        torch.set_flush_denormal(True)
+        self.assertEqual(run(), expected)
+
+    @parameterized.parameters(torch.no_grad, torch.inference_mode)
+    def test_grad_mode_changes_nothing(self, mode):
+        given = samples.inputs(torch.float32)
+        for sample in samples.ALL:
+            with samebits.reproducible():
+                tracked = samples.evaluate(sample, given)
+                with mode():
+                    plain = samples.evaluate(sample, given, gradients=False)
+            self.assertEqual(*map(samebits.fingerprint, (plain, tracked[: len(plain)])), sample)
+
+    def test_torch_is_left_no_arithmetic(self):
+        given = samples.inputs(torch.float32)
+        with Spy() as spy, samebits.reproducible():
+            for sample in samples.ALL:
+                samples.evaluate(sample, given)
+        self.assertContainsSubset(spy.arithmetic, COMPOSITE_MOVES)
+        with Spy() as spy:
+            given["a"].double() + 1
+        self.assertEqual(spy.arithmetic, {"_to_copy", "add"})
+
+    def test_samples_reach_every_replacement(self):
+        reached = set()
+        compute = overloads.Overload.compute
+
+        def watch(overload, *args):
+            reached.add(id(overload.rule))
+            return compute(overload, *args)
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(overloads.Overload, "compute", watch)
+            self.assertEmpty(changed())
+        self.assertEmpty([name for name, r in TABLE.items() if r.run and id(r) not in reached])
+
+    def test_replacements_take_every_overload(self):
+        for name, rule in TABLE.items():
+            packets = [getattr(torch.ops.aten, n, None) for n in (name, f"{name}_")]
+            self.assertTrue(any(packets), f"torch has no {name}")
+            for op in (getattr(p, each) for p in filter(None, packets) for each in p.overloads()):
+                in_dispatcher = torch._C._dispatch_has_kernel(op.name())
+                if (
+                    rule.run
+                    and in_dispatcher
+                    and overloads.overload_of(op).rule is rule
+                    and not rule.borrowed
+                ):
+                    given = [each for each in op._schema.arguments if not each.is_out]
+                    named = {each.name: None for each in given if each.kwarg_only}
+                    with self.subTest(op.name()):
+                        inspect.signature(rule.run).bind(*given[: len(given) - len(named)], **named)
+
+    def test_docs_list_the_table(self):
+        page = Path(__file__).parents[2] / "docs/coverage.md"
+        self.assertEqual(page.read_text(), coverage.page(), "run //tests/mode:update")
+
+    def test_results_are_laid_out_as_torchs(self):
+        x = torch.randn(2, 3, 4).permute(2, 0, 1)
+        calls = [
+            torch.exp,
+            torch.Tensor.double,
+            lambda x: x * x[0],
+            lambda x: 1 - x,
+            lambda x: x > 0,
+        ]
+        with samebits.reproducible():
+            strides = [call(x).stride() for call in calls]
+        self.assertEqual(strides, [call(x).stride() for call in calls])
+
+    @parameterized.parameters(torch.float32, torch.float64, torch.int32, torch.int64)
+    def test_ties_go_to_the_lowest_index(self, dtype):
+        x = (torch.arange(3000) % 3).to(dtype)
+        with samebits.reproducible():
+            self.assertEqual(x.topk(4).indices.tolist(), [2, 5, 8, 11])
+            self.assertEqual(x.topk(4, largest=False).indices.tolist(), [0, 3, 6, 9])
+            self.assertEqual(x.argsort(descending=True)[:3].tolist(), [2, 5, 8])
+            self.assertEqual(x.sort().indices[:3].tolist(), [0, 3, 6])
+            self.assertEqual((x.argmax(), x.argmin(), x.max(0).indices), (2, 0, 2))
+
+    def test_zeros_tie_and_nan_wins(self):
+        x = torch.tensor([0.0, -0.0, -torch.nan, -torch.inf, torch.nan, -0.0])
+        with samebits.reproducible():
+            self.assertEqual(x.argsort().tolist(), [3, 0, 1, 5, 2, 4])
+            self.assertEqual((x.argmax(), x.argmin()), (2, 2))
+            assert_same(
+                [x.amax(), x.amin(), x[:2].amin()],
+                torch.tensor([torch.nan, torch.nan, 0.0]).unbind(),
+            )
+
+    def test_last_write_stays(self):
+        index, values = torch.arange(90_000) % 3, torch.arange(90_000.0)
+        with samebits.reproducible():
+            zeros = torch.zeros(3)
+            for found in (
+                zeros.scatter(0, index, values),
+                zeros.index_put((index,), values),
+                zeros.index_copy(0, index, values),
+            ):
+                assert_same(found, values[-3:])
+
+    def test_backward_of_indexing_is_that_of_embedding(self):
+        table, index = torch.randn(3, 2, requires_grad=True), torch.randint(3, (9000,))
+        grad = torch.randn(9000, 2)
+        expected = torch.autograd.grad(samebits.embedding(index, table), table, grad)
+        with samebits.reproducible():
+            for rows in (
+                table[index],
+                table.index_select(0, index),
+                table.gather(0, index[:, None].expand(-1, 2)),
+            ):
+                assert_same(torch.autograd.grad(rows, table, grad), expected)
+
+    @parameterized.parameters(
+        ("x.scatter_add_(0, torch.tensor([0, 3]), x[:2])", r"must lie in \[0, 3\), got 3"),
+        ("x.index_put_((torch.tensor([0, -4]),), x[0])", r"must lie in \[-3, 3\), got -4"),
+        ("x.index_add_(0, torch.tensor([0, 1]), x)", "one slice of dim 0 for each"),
+        ("x.add_(torch.ones(2, 3))", "shape"),
+        ("x.clamp_(torch.ones(2, 3))", "cannot be stored in place"),
+        ("x.long().mul_(0.5)", "float32 result cannot be stored as int64"),
+        ("x[None].mm(x)", "must have 2 and 2 dims"),
+        ("(-x).multinomial(1)", "at least 0"),
+        ("x.multinomial(4)", "cannot draw 4 of 3"),
+        ("x.bernoulli_(1.5)", r"p must lie in \[0, 1\]"),
+        ("torch.nn.functional.nll_loss(x[None], torch.tensor([3]))", "out of bounds"),
+    )
+    def test_bad_input_changes_nothing(self, call, message):
+        x = torch.ones(3)
+        with samebits.reproducible(), self.assertRaisesRegex(RuntimeError, message):
+            eval(call)
+        assert_same(x, torch.ones(3))
+
+    def test_second_derivatives(self):
+        x, w = (
+            torch.randn(each, dtype=torch.float64, requires_grad=True) for each in ((2, 3), (3, 3))
+        )
+        functional = torch.nn.functional
+
+        def function(x, w):
+            y = functional.layer_norm(functional.gelu(functional.linear(x, w)), [3], w[0], w[1])
+            return functional.silu(y).softmax(1).cumsum(1).sin() / y.var()
+
+        with samebits.reproducible():
+            self.assertTrue(torch.autograd.gradgradcheck(function, (x, w), fast_mode=True))
+
+    def test_distributions(self):
+        weights, count = torch.tensor([0.1, 0.0, 0.6, 0.3]), 20_000
+        torch.manual_seed(0)
+        with samebits.reproducible():
+            singly = weights.multinomial(count, replacement=True)
+            pairs = weights.expand(count, 4).multinomial(2)
+            means = [
+                (torch.empty(count).exponential_(2), 0.5),
+                (torch.empty(count).bernoulli_(0.3), 0.3),
+                (torch.normal(torch.ones(count), 0.5).square(), 1.25),
+                (torch.nn.init.trunc_normal_(torch.empty(count), a=0, b=9), 0.798),
+                (torch.empty(count).uniform_(2, 3), 2.5),
+            ]
+        for drawn in (singly, pairs[:, 0]):
+            torch.testing.assert_close(drawn.bincount() / count, weights, atol=0.01, rtol=0)
+        self.assertFalse(
+            (singly == 1).any() or (pairs == 1).any() or (pairs[:, 0] == pairs[:, 1]).any()
+        )
+        self.assertAlmostEqual((pairs[pairs[:, 0] == 2, 1] == 3).float().mean(), 0.75, delta=0.02)
+        for values, mean in means:
+            self.assertAlmostEqual(values.mean(), mean, delta=0.02)

@@ -1,0 +1,210 @@
+"""Calls that between them reach every replacement, as expressions of a few inputs.
+
+a, b, c    (3, 4, 5), in ±2
+pos, unit  the same shape, in (0, 2) and in (0, 1)
+ties       the same shape, with few distinct values
+m, v       (5, 4) and (5,)
+index      (3, 4, 5) integers below 3, with repeats
+rows       (6,) integers below 3, likewise
+"""
+
+import functools
+import json
+from pathlib import Path
+
+import torch
+
+import samebits
+from samebits._catalogue.inputs import Inputs
+
+GOLDEN = Path(__file__).with_name("golden.json")
+DTYPES = (torch.float32, torch.float64)
+
+_FUNCTIONS = """
+    a.exp(); a.expm1(); pos.log(); pos.log1p(); pos.log2(); pos.log10(); pos.sqrt(); pos.rsqrt()
+    a.erf(); unit.erfinv(); a.tanh(); a.sigmoid(); (a * 1024).sin(); a.cos(); unit.tan(); a.exp2()
+    a + b; a.add(v, alpha=0.3); a - 0.1; a.sub(b, alpha=2); 1 - a; a * b; a / pos; 3 / pos; -a
+    a.abs(); a.sign(); a.sgn(); a.copysign(b); a.frac(); a.div(pos, rounding_mode="trunc")
+    (a * 9).round(); a.round(decimals=1); a.floor(); a.ceil(); a.trunc()
+    a.addcmul(b, c, value=0.3); a.addcdiv(b, pos, value=-2); a.lerp(b, 0.3); a.lerp(b, unit)
+    a.maximum(b); a.minimum(v); a.clamp(-1, 0.5); a.clamp(min=b); a.clamp_min(0.1); a.clamp_max(b)
+    a**1; a**2; a**3; pos**0.5; pos**-0.5; pos**-1; pos**-2; pos**1.7; pos**a; 10000**unit
+    a < b; ties <= 0; ties > v; ties >= 1; ties == 1; ties != 1; index < 1.5; a.signbit()
+    (1 / ties).isinf(); (1 / ties).isposinf(); (1 / ties).isneginf(); (ties / ties).isnan()
+    torch.equal(a, a); torch.equal(a, b); torch.allclose(a, a + 1e-9); torch.isclose(a, b, atol=1)
+    ties.all(1); ties.any(); ties.count_nonzero(); ties.nonzero(); ties.logical_not()
+    ties.logical_and(a); ties.logical_or(index); ties.logical_xor(a)
+    index / 3; index * 0.5; index + a; index.sqrt(); a * True; a.float() * v.double()
+    a.clone().add_(b).mul_(2).div_(pos).sub_(1).clamp_(max=9).exp_(); a.clone().relu_()
+    torch.add(a.detach(), 1, out=a.new_empty(0))
+    torch.max(a.detach(), 1, out=(v.new_empty(0), rows.new_empty(0)))
+"""
+
+_ACTIVATIONS = """
+    F.relu(a); F.gelu(a); F.gelu(a, approximate="tanh"); F.silu(a); F.mish(a); F.leaky_relu(a, 0.2)
+    F.elu(a, 0.7); F.selu(a); F.celu(a, 0.7); F.elu(a.clone(), inplace=True); F.relu6(a * 5)
+    F.softplus(a); F.logsigmoid(a); F.hardswish(a * 2); F.hardsigmoid(a * 2); F.glu(a, 1)
+    F.prelu(a, v[:4]); F.threshold(a, 0.3, 2); unit.logit(); a.logaddexp(b); a.xlogy(pos)
+    (1 / ties.detach()).nan_to_num(0, 7, -7)
+"""
+
+_MOVES = """
+    a.double().float(); (a * 9).long(); (a * 9).to(torch.int8); ties.bool(); index.to(a.dtype)
+    (index > 0).to(a.dtype); b.clone().copy_(index); a[0, 0, 0].item(); torch.cat([a, index], 1)
+    torch.stack([a, b]); torch.where(a > 0, a, 0.1); a.masked_fill(b > 0, 0.1); a.clone().fill_(0.1)
+    a.index_fill(1, rows, 0.1); F.pad(a, (1, 2), value=0.1); F.pad(a, (1, 2), "reflect")
+    F.pad(a, (1, 2, 2, 1), "reflect"); F.pad(a[None], (1, 0, 0, 1, 1, 1), "reflect")
+    F.pad(a, (2, 1), "replicate"); F.pad(a, (1, 2, 2, 1), "replicate")
+    F.pad(a[None], (1, 0, 0, 1, 1, 1), "replicate"); a.unfold(2, 3, 1)
+    a.slice_scatter(b[:1], 0, 1, 2)
+    a.select_scatter(b[0], 0, 1); m.diagonal_scatter(v[:4])
+    a.contiguous().as_strided_scatter(v, [5], [2])
+    torch.full((2,), 0.1, device=a.device); torch.full_like(a, 0.1); a.new_full((2,), 0.1)
+    torch.arange(0.1, 7, 0.3, device=a.device); torch.linspace(-1, 0.7, 9, device=a.device)
+"""
+
+_REDUCTIONS = """
+    a.sum(); a.sum((0, 2), keepdim=True); index.sum(1, dtype=a.dtype); a.mean(-1); a.nansum(1)
+    a.cumsum(1); a.cumprod(2); a.prod(); a.prod(1); a.var(); a.std(1, correction=0); m.trace()
+    torch.var_mean(a, (0, 1), keepdim=True); torch.std_mean(a, 2); a.logsumexp(1); a.dist(b)
+    a.norm(); a.norm(1, 1); a.norm(3, 2); a.norm(torch.inf); a.norm(-torch.inf, 1); a.norm(-1.5, 0)
+    ties.norm(0); torch.ops.aten.norm(a, 2, [1]); F.normalize(a); F.cosine_similarity(a, b)
+    a.max(); a.min(); a.max(1); ties.min(2, keepdim=True); ties.argmax(); ties.argmin(1)
+    ties.amax((0, 1)); a.amin(2); a.detach().aminmax(dim=1); ties.sort(stable=True); a.sort(1, True)
+    torch.bucketize(a.detach(), v.sort()[0]); torch.searchsorted(v.sort()[0], 0.1, right=True)
+    a.topk(2); a.topk(3, 1, largest=False); (index * 60 + torch.arange(5, device=a.device)).topk(2)
+"""
+
+_INDICES = """
+    a[rows]; a[:, rows, rows]; a[rows, :, rows]; a[b > 0]; a[:, m.T > 0]; a.gather(1, index)
+    a.index_select(1, rows); a.take(index); a.index_put((rows, rows), v, accumulate=True)
+    a.index_put((b > 0,), v[0]); a.detach().index_put((rows,), b.detach()[rows] * 2)
+    a.index_add(0, rows[:3], b, alpha=2); a.detach().index_copy(2, rows[:5], b.detach())
+    a.detach().scatter(1, index, b.detach()); a.scatter(2, index, 0.1); a.scatter_add(0, index, b)
+    a.scatter_reduce(1, index, b, "mean"); a.scatter_reduce(1, index, b, "sum", include_self=False)
+    a.scatter_reduce(2, index, b, "amax"); a.scatter_reduce(0, index, b, "amin", include_self=False)
+    F.embedding(index, m, padding_idx=1); torch.ops.aten._unsafe_index_put(a, [rows], v, True)
+"""
+
+_LAYERS = """
+    a @ m; a @ b.mT; v @ m; a[0].mm(m); a.bmm(b.mT); m.T.mv(v); v.dot(v); v.vdot(v)
+    torch.einsum("bij,bkj->ik", a, b); F.linear(a, m.T, v[:4]); F.linear(a, m.T, b[..., :4])
+    v[:4].addmm(a[0], m); m[:4].addmm(a[0], m, beta=0.5, alpha=2); v[:4].addmv(a[0], v)
+    m[:4].baddbmm(a, b.mT, beta=0); m[:4].addbmm(a, b.mT); m.addr(v, v[:4], alpha=2)
+    a.softmax(1); a.log_softmax(-1); torch.ops.aten._safe_softmax(a, 1); F.layer_norm(a, [5], v, v)
+    F.layer_norm(a, [4, 5]); F.rms_norm(a, [5], v); F.group_norm(a, 2, v[:4], v[1:])
+    torch._weight_norm(m, v[:, None], 0)
+    F.cross_entropy(m, rows[:5], v[:4].detach().abs(), ignore_index=1)
+    F.cross_entropy(a, index[:, 0], label_smoothing=0.1); F.nll_loss(v, rows[0], reduction="sum")
+    F.cross_entropy(m, rows[:5], reduction="none"); F.mse_loss(a, b); F.l1_loss(a, b)
+    F.smooth_l1_loss(a, b); F.huber_loss(a, b); F.binary_cross_entropy(unit, pos.detach() / 2)
+    F.binary_cross_entropy_with_logits(a, unit); F.kl_div(a, unit, reduction="sum")
+    sdpa(a, b, c); sdpa(a, b, c, is_causal=True, scale=0.3); sdpa(a, b, c, m[:4])
+    sdpa(a, b[:1], c[0])
+    sdpa(a, b, c, index[..., :4] > 0); sdpa(a.repeat(2, 1, 1), b, c, m[:4], enable_gqa=True)
+    torch.lstm_cell(m[:, :1], [v[:, None], -v[:, None]], m[0, :, None], m[1, :, None], m[2], m[3])
+    torch.gru_cell(m, v[:, None], m[:3], v[:3, None])
+    torch.lstm(a, [b[:1, :, :1]] * 2, [b[0], c[0, :, :1]], False, 1, 0, False, False, False)
+    torch.gru(a, b[:1, :3, :1], [b[:, 0], m[:3, :1], v[:3], v[2:]], True, 1, 0, False, False, True)
+"""
+
+# These have other values than torch's.
+_RANDOM = """
+    torch.rand(9, device=a.device); torch.randn(9, device=a.device); torch.rand_like(a)
+    torch.randn_like(a); torch.empty_like(a).uniform_(2, 3); torch.empty_like(a).normal_(1, 2)
+    torch.normal(a, pos); torch.normal(1, 2, (3,), device=a.device); unit.bernoulli()
+    torch.empty_like(index).bernoulli_(0.3); torch.empty_like(a).exponential_(2)
+    pos[0].multinomial(1); pos[0].multinomial(3); pos[0, 0].multinomial(9, replacement=True)
+    torch.randint(9, (7,), device=a.device); torch.randperm(9, device=a.device)
+    torch.randint_like(a, 2, 9); torch.empty_like(index).random_(); F.dropout(a, 0.3)
+    F.dropout(a.clone(), 0.3, inplace=True); F.dropout1d(a); torch.native_dropout(a, 0.3, True)
+    sdpa(a, b, c, dropout_p=0.3)
+"""
+
+
+def _split(*texts):
+    return [
+        each.strip()
+        for text in texts
+        for line in text.strip().splitlines()
+        for each in line.split(";")
+    ]
+
+
+EXACT = _split(_FUNCTIONS, _ACTIVATIONS, _MOVES, _REDUCTIONS, _INDICES, _LAYERS)
+RANDOM = _split(_RANDOM)
+ALL = EXACT + RANDOM
+# Parsing a number obeys the rounding mode, which a test changes.
+_CODE = {sample: compile(sample, sample, "eval") for sample in ALL}
+
+
+@functools.cache
+def inputs(dtype):
+    """Those of every sample. They are made with integers, so they are the same everywhere."""
+    new = Inputs("mode", "float32")
+    arrays = {name: new.uniform(3, 4, 5, exponent=1) for name in "abc"}
+    arrays |= {"pos": abs(new.uniform(3, 4, 5, exponent=1)), "unit": abs(new.uniform(3, 4, 5))}
+    arrays |= {"m": new.uniform(5, 4), "v": new.uniform(5), "ties": arrays["c"].round()}
+    integers = {"index": new.words(3, 4, 5) % 3, "rows": new.words(6) % 3}
+    return {name: torch.tensor(each, dtype=dtype) for name, each in arrays.items()} | {
+        name: torch.tensor(each.astype("int64")) for name, each in integers.items()
+    }
+
+
+def evaluate(sample, tensors, gradients=True):
+    """A sample's results, and then the gradients of a sum of them with unequal weights."""
+    tensors = {
+        name: each.detach().requires_grad_(gradients and each.is_floating_point())
+        for name, each in tensors.items()
+    }
+    functional = torch.nn.functional
+    names = {"torch": torch, "F": functional, "sdpa": functional.scaled_dot_product_attention}
+    torch.default_generator.manual_seed(1)
+    results = eval(_CODE[sample], names | tensors)
+    results = list(results) if isinstance(results, tuple) else [results]
+    tracked = [each for each in results if getattr(each, "requires_grad", False)]
+    if not tracked:
+        return results
+    weights = [
+        (torch.arange(each.numel(), device=each.device) % 7 - 2).view(each.shape).to(each.dtype)
+        for each in tracked
+    ]
+    leaves = [each for each in tensors.values() if each.requires_grad]
+    grads = torch.autograd.grad(tracked, leaves, weights, allow_unused=True)
+    return results + [grad for grad in grads if grad is not None]
+
+
+def assert_agrees_with_torch(sample, dtype):
+    """Within some roundings of stock torch in float64, and with its dtypes and shapes."""
+    with samebits.reproducible():
+        actual = evaluate(sample, inputs(dtype))
+    stock, exact = (evaluate(sample, inputs(each)) for each in (dtype, torch.float64))
+    for found, like, expected in zip(actual, stock, exact, strict=True):
+        if not isinstance(like, torch.Tensor):
+            assert found == like
+            continue
+        assert (found.dtype, found.shape) == (like.dtype, like.shape)
+        if sample in EXACT:
+            # torch's own hardsigmoid has a constant in float32.
+            is_rough = torch.float32 in (found.dtype, dtype) or "hardsigmoid" in sample
+            limit = 1e-5 if is_rough else 1e-10
+            torch.testing.assert_close(
+                found,
+                expected,
+                rtol=limit,
+                atol=limit,
+                check_dtype=False,
+                msg=lambda text: f"{sample}: {text}",
+            )
+
+
+def fingerprint(sample, arrange=lambda tensor: tensor):
+    """What golden.json holds: that of the results and gradients in both precisions, in short."""
+    given = [{name: arrange(each) for name, each in inputs(dtype).items()} for dtype in DTYPES]
+    with samebits.reproducible():
+        results = [evaluate(sample, each) for each in given]
+    return samebits.fingerprint(results)[:16]
+
+
+def golden():
+    return json.loads(GOLDEN.read_bytes())

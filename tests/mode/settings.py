@@ -1,0 +1,23 @@
+"""Running a module in fresh processes, under settings that change stock torch's bits."""
+
+import json
+import os
+import subprocess
+import sys
+
+from tests.bits import ISAS
+
+# Our instruction set, torch's, and the threads of both.
+_OURS = [ISAS[-1], *ISAS]
+_TORCHS = ["default", *({"scalar": "", "neon": ""}.get(isa, isa) for isa in ISAS)]
+SETTINGS = list(zip(_OURS, _TORCHS, (1, 2, 3, 5), strict=False))
+
+
+def run(module, setting, *arguments):
+    """The JSON on the last line that the module prints."""
+    isa, capability, threads = setting
+    variables = {"SAMEBITS_ISA": isa, "OMP_NUM_THREADS": str(threads), "MKL_DYNAMIC": "false"}
+    variables |= {"ATEN_CPU_CAPABILITY": capability} if capability else {}
+    command = [sys.executable, "-m", module, *arguments]
+    done = subprocess.run(command, env=os.environ | variables, stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
