@@ -16,7 +16,7 @@ samebits_py_library(
     pytest_test(
         name = source.removesuffix(".py"),
         srcs = [source],
-        deps = [":support"],
+        deps = [":support"] + (["//tests/mode:support"] if source == "gpu_test.py" else []),
     )
     for source in glob(["*_test.py"])
 ]

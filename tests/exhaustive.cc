@@ -15,29 +15,32 @@
 #include <thread>
 #include <vector>
 
-#include "samebits/ops/elementwise.h"
+#include "samebits/ops/operator.h"
 
 namespace samebits {
 namespace {
 
 struct Function {
-  const char* name;
-  Tensor (*ours)(Context&, const TensorView&, const OptionalView&);
+  const char* name;  // In the operator list.
   double (*exact)(double);
   double bound;
+  Values scalars = {};
 };
 
 const Function kFunctions[] = {
-    {"exp", exp, [](double x) { return std::exp(x); }, 1.5},
-    {"expm1", expm1, [](double x) { return std::expm1(x); }, 1.5},
-    {"tanh", tanh, [](double x) { return std::tanh(x); }, 2.5},
-    {"sigmoid", sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 2.5},
-    {"log", log, [](double x) { return std::log(x); }, 1.5},
-    {"erf", erf, [](double x) { return std::erf(x); }, 2.5},
-    {"sqrt", sqrt, [](double x) { return std::sqrt(x); }, 0.5},
-    {"elu",
-     [](Context& c, const TensorView& x, const OptionalView& out) { return elu(c, x, 1, out); },
-     [](double x) { return x > 0 ? x : std::expm1(x); }, 1.5},
+    {"exp", [](double x) { return std::exp(x); }, 1.5},
+    {"expm1", [](double x) { return std::expm1(x); }, 1.5},
+    {"tanh", [](double x) { return std::tanh(x); }, 2.5},
+    {"sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }, 2.5},
+    {"log", [](double x) { return std::log(x); }, 1.5},
+    {"erf", [](double x) { return std::erf(x); }, 2.5},
+    {"sqrt", [](double x) { return std::sqrt(x); }, 0.5},
+    {"elu", [](double x) { return x > 0 ? x : std::expm1(x); }, 1.5, {1.0}},
+    {"_sin", [](double x) { return std::sin(x); }, 1.5},
+    {"_cos", [](double x) { return std::cos(x); }, 1.5},
+    {"_log1p", [](double x) { return std::log1p(x); }, 2.5},
+    {"_log2", [](double x) { return std::log2(x); }, 1},
+    {"_log10", [](double x) { return std::log10(x); }, 1},
 };
 
 double ulps(float ours, double exact) {
@@ -59,6 +62,7 @@ struct Findings {
 Findings sweep(const Function& function, int64_t step, int64_t share, int64_t shares) {
   constexpr int64_t kBlock = 4096;
   Context context;
+  const Operator& ours = find_operator(function.name);
   Findings found;
   std::vector<float> x(kBlock), first(kBlock), other(kBlock);
   for (int64_t start = share * kBlock; start * step < int64_t{1} << 32; start += shares * kBlock) {
@@ -68,7 +72,10 @@ Findings sweep(const Function& function, int64_t step, int64_t share, int64_t sh
     for (const Isa isa : supported_isas()) {
       context.set_isa(isa);
       std::vector<float>& y = isa == Isa::kScalar ? first : other;
-      function.ours(context, TensorView(x.data(), {kBlock}), TensorView(y.data(), {kBlock}));
+      Values arguments = function.scalars;
+      arguments.emplace(arguments.begin(), Tensor(TensorView(x.data(), {kBlock}), nullptr));
+      arguments.emplace_back(Tensor(TensorView(y.data(), {kBlock}), nullptr));
+      ours(context, arguments);
       found.unequal_blocks += std::memcmp(y.data(), first.data(), kBlock * sizeof(float)) != 0;
     }
     for (int64_t i = 0; i < kBlock; ++i) {

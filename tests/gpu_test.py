@@ -8,6 +8,7 @@ import samebits
 from samebits import _catalogue, _native
 from samebits._selftest import mismatches, to_torch
 from tests.bits import assert_same
+from tests.mode import models, samples
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -117,3 +118,13 @@ def test_layers_with_autograd(name, sizes):
 def test_mixed_devices_are_refused():
     with pytest.raises(samebits.Error, match="other must be on cuda:0 as input is, got cpu"):
         samebits.matmul(torch.ones(2, device="cuda:0"), torch.ones(2))
+
+
+@pytest.mark.parametrize("sample", samples.ALL)
+def test_mode_equals_the_cpu(sample):
+    assert samples.fingerprint(sample, torch.Tensor.cuda) == samples.fingerprint(sample)
+
+
+@pytest.mark.parametrize("kind", models.KINDS)
+def test_training_in_the_mode_equals_the_cpu(kind):
+    assert models.trained_fingerprint(kind, "cuda") == models.trained_fingerprint(kind)

@@ -72,11 +72,8 @@ def cast(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
         for each in (tensor.dtype, dtype)
     )
     operands = tensor if source is tensor.dtype else tensor.to(source), name_of(target)
-    result: Tensor
-    if tensor.is_contiguous():
-        result = raw["_convert"](*operands)
-    else:
-        result = _in_memory_order("_convert", operands)
+    dense = tensor.is_contiguous()
+    result: Tensor = raw["_convert"](*operands) if dense else _in_memory_order("_convert", operands)
     return result if target is dtype else result.to(dtype)
 
 
@@ -117,9 +114,8 @@ def pointwise(name: str, *operands: Any, into: Tensor | None = None) -> Tensor:
     if not plain or first.dtype not in WORDS:
         operands = tuple(promoted(operands))
         first = next(each for each in operands if isinstance(each, Tensor))
-    result: Tensor
     if into is not None and into.dtype is first.dtype:
-        result = raw[name](*operands, into)
-    else:
-        result = raw[name](*operands) if dense else _in_memory_order(name, operands)
+        raw[name](*operands, into)
+        return into
+    result: Tensor = raw[name](*operands) if dense else _in_memory_order(name, operands)
     return result

@@ -18,7 +18,11 @@ from samebits.optim import _steps
 
 Optimizer = torch.optim.Optimizer
 # AdamW inherits from Adam, until torch.compile gives it an `_init_group` of its own.
-STEPS = {torch.optim.SGD: _steps.sgd, torch.optim.AdamW: _steps.adam, torch.optim.Adam: _steps.adam}
+STEPS: dict[Any, Callable[[Optimizer], None]] = {
+    torch.optim.SGD: _steps.sgd,
+    torch.optim.AdamW: _steps.adam,
+    torch.optim.Adam: _steps.adam,
+}
 
 # Whether each optimizer's present step has been taken by us.
 _taken: weakref.WeakKeyDictionary[Optimizer, bool] = weakref.WeakKeyDictionary()
@@ -48,7 +52,7 @@ def after_step(optimizer: Optimizer, *_: Any) -> None:
     if (mode := current()) is not None and mode.records:
         params = [param for group in optimizer.param_groups for param in group["params"]]
         rates = [group.get("lr") for group in optimizer.param_groups]
-        with _disable_current_modes():  # type: ignore[no-untyped-call]
+        with _disable_current_modes():
             inputs = mode.witness.digest([[param.grad for param in params], rates])
             mode.witness.record(_name(optimizer), inputs, params)
 

@@ -17,8 +17,8 @@ COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 _PASSES = Rule(moves=True)
 # Outside ATen, these do no arithmetic.
-_FOREIGN = ("profiler.", "c10d.broadcast", "c10d.allgather", "c10d._allgather", "c10d.barrier")
-_FOREIGN += ("c10d.send", "c10d.recv", "c10d.gather", "c10d.scatter", "c10d.alltoall")
+_COLLECTIVES = "broadcast allgather _allgather gather scatter alltoall send recv barrier"
+_FOREIGN = ("profiler.", *(f"c10d.{name}" for name in _COLLECTIVES.split()))
 
 
 def _through_composite(op: Any, *args: Any, **kwargs: Any) -> Any:
@@ -77,8 +77,10 @@ class Overload:
         if self.pieces is not None:
             self.rule = None
         self.passes = self.rule is not None and self.rule.moves and self.rule.run is None
-        self._run: Any = self.rule and self.rule.run
-        self._takes_into = bool(self._run) and "into" in inspect.signature(self._run).parameters
+        self._run: Any = None if self.rule is None else self.rule.run
+        self._takes_into = (
+            self._run is not None and "into" in inspect.signature(self._run).parameters
+        )
         self._is_factory = not any(
             "Tensor" in str(each.type) for each in op._schema.arguments if not each.is_out
         )

@@ -57,13 +57,13 @@ def _leaky_relu(input: Tensor, slope: Any = 0.01) -> Tensor:
 
 
 @replaces("elu", composed=True)
-def _elu(input: Tensor, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Tensor:
+def _elu(input: Tensor, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Any:
     return torch.where(input > 0, input, torch.expm1(input * input_scale) * alpha) * scale
 
 
 @replaces("elu_backward", composed=True)
 def _elu_backward(
     grad: Tensor, alpha: Any, scale: Any, input_scale: Any, is_result: bool, kept: Tensor
-) -> Tensor:
+) -> Any:
     slope = kept / scale + alpha if is_result else torch.exp(kept * input_scale) * alpha
     return torch.where(kept > 0, grad, grad * slope * input_scale) * scale

@@ -89,9 +89,9 @@ def _attention(
             )
             shared = heads
         # A group of heads is one more dim, which key and value are broadcast along.
-        tensors = [query.unflatten(-3, (shared, -1)), key.unsqueeze(-3), value.unsqueeze(-3)]
+        tensors = [torch.unflatten(query, -3, (shared, -1)), key.unsqueeze(-3), value.unsqueeze(-3)]
         if bias is not None and bias.dim() > 2:
-            bias = bias.unflatten(-3, (shared if bias.shape[-3] > 1 else 1, -1))
+            bias = torch.unflatten(bias, -3, (shared if bias.shape[-3] > 1 else 1, -1))
     if len(leading := {each.shape[:-2] for each in tensors}) > 1:
         common = torch.broadcast_shapes(*leading)  # type: ignore[no-untyped-call]
         tensors = [each.expand(*common, -1, -1) for each in tensors]
