@@ -158,9 +158,9 @@ class Multiplier {
       return add(columns, packed_panels(isa_, p_.packed_b + start, p_.k));
     }
     if (!first) return add(columns, packed_panels<const T>(isa_, workspace_, depth.size()));
-    // Each slice is used while it is still in the cache. Contiguous rows are best read in long
-    // runs.
-    const int64_t width = p_.b.column_stride == 1 ? kWidth<T> / 4 : kWidestPanel<T>;
+    // Contiguous rows are best read whole. Otherwise each panel is used while it is in the L1
+    // cache.
+    const int64_t width = p_.b.column_stride == 1 ? columns.size() : panel_width<T>(isa_);
     for (int64_t column = columns.begin; column < columns.end; column += width) {
       const Range slice = {column, smaller(column + width, columns.end)};
       T* const to = workspace_ + (keep ? (column - columns.begin) * depth.size() : 0);

@@ -1,3 +1,4 @@
+#include "samebits/cpu/simd/prefetch.h"
 #include "samebits/cpu/simd/tiles.h"
 #include "samebits/cpu/simd/transpose.h"
 #include "samebits/cpu/simd/vec.h"
@@ -25,19 +26,22 @@ void pack_register(const Packing<T>& p, int64_t v, int64_t first_row) {
   }
 }
 
-// A few rows at a time, so that the reads are a few steady streams and the writes fill whole lines.
-template <class T>
-void pack_contiguous_rows(const Packing<T> p, int64_t registers) {
+// A few rows at a time, so that the reads are a few steady streams. Copying several registers of a
+// row together touches each cache line once.
+template <int Registers, class T>
+void pack_contiguous_rows(const Packing<T> p, Range registers) {
   constexpr int64_t kRows = 8;
   for (int64_t first = 0; first < p.rows; first += kRows) {
-    const int64_t rows = smaller(kRows, p.rows - first);
-    for (int64_t v = 0; v < registers; ++v) {
-      const T* from = p.from.data + first * p.from.row_stride + v * kLanes<T>;
-      T* to = destination(p, v) + first * p.to.row_stride;
-      for (int64_t r = 0; r < rows; ++r) {
-        Vec<T>::load(from + r * p.from.row_stride).store(to + r * p.to.row_stride);
-        // The hardware finds a stream too late when it is only a block wide.
-        __builtin_prefetch(from + (r + kRows) * p.from.row_stride, 0, 2);
+    const int64_t end = smaller(first + kRows, p.rows);
+    for (int64_t v = registers.begin; v < registers.end; v += Registers) {
+      const T* const from = p.from.data + v * kLanes<T>;
+      T* to[Registers];
+      SAMEBITS_UNROLL for (int i = 0; i < Registers; ++i) to[i] = destination(p, v + i);
+      for (int64_t r = first; r < end; ++r) {
+        SAMEBITS_UNROLL for (int i = 0; i < Registers; ++i) {
+          Vec<T>::load(from + r * p.from.row_stride + i * kLanes<T>)
+              .store(to[i] + r * p.to.row_stride);
+        }
       }
     }
   }
@@ -52,11 +56,11 @@ void pack_contiguous_columns(const Packing<T> p, int64_t registers) {
     T* to = destination(p, v);
     for (int64_t r = 0; r < rows; r += kRows) {
       const auto turned = load_transposed(from + r, p.from.column_stride);
-      // The next register's columns, at the same pace.
-      SAMEBITS_UNROLL for (int i = 0; i < kLanes<T> * kRows; i += 64 / sizeof(T)) {
-        const int64_t step = (r * kLanes<T> + i) * int64_t{sizeof(T)} / 64;
-        __builtin_prefetch(from + (kLanes<T> + step % kLanes<T>)*p.from.column_stride +
-                           step / kLanes<T> * (64 / sizeof(T)));
+      // A cache line lasts four steps. Each asks for a quarter of the next register's lines.
+      constexpr int64_t kQuarter = ceil_div(kLanes<T>, 4);
+      const int64_t ahead = kLanes<T> + (r / kRows & 3) * kQuarter;
+      SAMEBITS_UNROLL for (int i = 0; i < kQuarter; ++i) {
+        prefetch<1>(from + (ahead + i) * p.from.column_stride + r);
       }
       SAMEBITS_UNROLL for (int i = 0; i < kRows; ++i) {
         Register<T>::store(turned.raw[i], to + (r + i) * p.to.row_stride);
@@ -72,7 +76,10 @@ template <class T>
 void pack(const Packing<T>& packing) {
   int64_t done = packing.columns / kLanes<T>;
   if (packing.from.column_stride == 1) {
-    pack_contiguous_rows(packing, done);
+    constexpr int kRegisters = panel_registers(kIsa);
+    const int64_t in_panels = done - done % kRegisters;
+    pack_contiguous_rows<kRegisters>(packing, {0, in_panels});
+    if (in_panels < done) pack_contiguous_rows<1>(packing, {in_panels, done});
   } else if (packing.from.row_stride == 1) {
     pack_contiguous_columns(packing, done);
   } else {
