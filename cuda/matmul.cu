@@ -26,7 +26,8 @@ struct Product {
 template <class T, int Tile, int Depth>
 class Fetcher {
  public:
-  using Slice = T[Depth][Tile + kPack<T>];  // Padded, to spread transposing stores over the banks.
+  static constexpr int kStride = Tile + kPack<T>;  // Spreads transposing stores over the banks.
+  using Slice = T[Depth * kStride];
 
   // `matrix` has `count` rows left, and k along its columns.
   __device__ __forceinline__ Fetcher(Matrix<const T> matrix, int64_t count)
@@ -36,12 +37,14 @@ class Fetcher {
         advance_(Depth * matrix.column_stride) {
     const int64_t across = along_k_ ? matrix.row_stride : matrix.column_stride;
     whole_ = step_ == 1 && across % kPack<T> == 0 && is_pack_aligned(matrix.data);
+    least_depth_ = whole_ && count_ == Tile ? Depth : kGroup + 1;
+    place_ = depth(0) * kStride + row(0);
     SAMEBITS_UNROLL for (int i = 0; i < kPacks; ++i) from_[i] = matrix.at(row(i), depth(i));
   }
 
   // Reads the next slice into registers. Past the matrix's edges it reads zeros.
   __device__ __forceinline__ void fetch(int depth_left) {
-    if (whole_ && count_ == Tile && depth_left >= Depth) {
+    if (depth_left >= least_depth_) {
       SAMEBITS_UNROLL for (int i = 0; i < kPacks; ++i) packs_[i] = Pack<T>::load(from_[i]);
     } else {
       SAMEBITS_UNROLL for (int i = 0; i < kPacks; ++i) {
@@ -56,14 +59,17 @@ class Fetcher {
   }
 
   __device__ __forceinline__ void deposit(Slice& slice) const {
-    SAMEBITS_UNROLL for (int i = 0; i < kPacks; ++i) {
-      if (along_k_) {
+    constexpr int kApart = kThreads * kPack<T>;  // The elements from one pack to the thread's next.
+    T* const to = slice + place_;
+    if (along_k_) {
+      SAMEBITS_UNROLL for (int i = 0; i < kPacks; ++i) {
         SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) {
-          slice[depth(i) + j][row(i)] = packs_[i].values[j];
+          to[j * kStride + i * (kApart / Depth)] = packs_[i].values[j];
         }
-      } else {
-        packs_[i].store(&slice[depth(i)][row(i)]);
       }
+    } else {
+      SAMEBITS_UNROLL for (int i = 0; i < kPacks; ++i) packs_[i].store(to + i * (kApart / Tile) *
+                                                                                kStride);
     }
   }
 
@@ -84,6 +90,8 @@ class Fetcher {
   bool along_k_;  // The direction of a pack.
   bool whole_;    // Whether a pack is one aligned access.
   int count_;
+  int least_depth_;  // With this much of k left, every pack is such an access.
+  int place_;        // Of the first pack, in a slice.
   int64_t step_;
   int64_t advance_;
   const T* from_[kPacks];
@@ -155,8 +163,8 @@ __global__ __launch_bounds__(kThreads, 1) void multiply_tiles(const __grid_const
         b.fetch(depth - k);
       }
       SAMEBITS_UNROLL for (int d = 0; d < Depth; ++d) {
-        const Mine rows(a_slices[buffer][d], y);
-        const Mine columns(b_slices[buffer][d], x);
+        const Mine rows(a_slices[buffer] + d * Operand::kStride, y);
+        const Mine columns(b_slices[buffer] + d * Operand::kStride, x);
         SAMEBITS_UNROLL for (int i = 0; i < kSize; ++i) {
           SAMEBITS_UNROLL for (int j = 0; j < kSize; ++j) {
             leaf[i][j] = numerics::fma(rows[i], columns[j], leaf[i][j]);
