@@ -25,10 +25,13 @@ __device__ __forceinline__ void retreat(const RecurrentBackwardJob& job, int64_t
   T d_zh[Cell::kTraits.gates];
   Cell::backward(saved, d_output, d_next, d_memory, d_zx, d_zh);
   *stored_d_memory = numerics::canonical(d_memory);
+  constexpr bool kSplit = Cell::kTraits.split_gradient;
   SAMEBITS_UNROLL for (int gate = 0; gate < Cell::kTraits.gates; ++gate) {
     const int64_t index = row * layer.gate_width() + gate * layer.units + unit;
-    static_cast<T*>(job.d_zx)[index] = d_zx[gate];
-    if constexpr (Cell::kTraits.split_gradient) static_cast<T*>(job.d_zh)[index] = d_zh[gate];
+    static_cast<T*>(job.d_zh)[index] = kSplit ? d_zh[gate] : d_zx[gate];
+  }
+  if constexpr (kSplit) {
+    static_cast<T*>(job.d_last_zx)[row * layer.units + unit] = d_zx[Cell::kTraits.gates - 1];
   }
 }
 

@@ -126,6 +126,7 @@ class Backward {
         layer_.projects() ? product(part, job_.d_projected, rows, projection_, part.units, n)
                           : nullptr;
     const int64_t first = part.units.begin;
+    T* const d_last_zx = static_cast<T*>(job_.d_last_zx);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const int64_t b = schedule_.sequence_of(t, row);
       const BackwardGates<T> gates = {
@@ -136,8 +137,8 @@ class Backward {
           .d_output = layer_.projects() ? zeros_ : d_output(part, t, b),
           .d_next = layer_.projects() ? d_unprojected + (row - rows.begin) * stride_ : d_h(part, b),
           .d_memory = static_cast<T*>(job_.d_memory) + b * layer_.units + first,
-          .d_zx = static_cast<T*>(job_.d_zx) + row * layer_.gate_width() + first,
           .d_zh = static_cast<T*>(job_.d_zh) + row * layer_.gate_width() + first,
+          .d_last_zx = d_last_zx != nullptr ? d_last_zx + row * layer_.units + first : nullptr,
           .saved_stride = layer_.saved_width()};
       SAMEBITS_FOR_ISA(isa_, apply(gates));
     }

@@ -67,8 +67,8 @@ struct RecurrentBackwardJob : RecurrentPass {
   const void* saved = nullptr;
   void* d_h = nullptr;          // The gradient of the last state, and then of the first.
   void* d_memory = nullptr;     // Likewise.
-  void* d_zx = nullptr;         // (rows, gate_width)
-  void* d_zh = nullptr;         // The same memory, unless the cell has a split gradient.
+  void* d_zh = nullptr;         // (rows, gate_width). Also d_zx, but for the next member.
+  void* d_last_zx = nullptr;    // (rows, units): the last gate of d_zx, if the gradient is split.
   void* d_projected = nullptr;  // (rows, width), if there is a projection.
 };
 SAMEBITS_DECLARE_JOB(RecurrentBackwardJob);

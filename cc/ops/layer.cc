@@ -190,8 +190,9 @@ std::array<Tensor, 3> Layer::backward(Call& call, const ResultGradients& grad,
 
   const Recurrence& first = directions_[0];
   const int64_t rows = batch.rows();
-  const TensorView d_zx = call.scratch({rows, first.gate_width()});
-  const TensorView d_zh = first.traits.split_gradient ? call.scratch(d_zx.shape) : d_zx;
+  const bool split = first.traits.split_gradient;
+  const TensorView d_z = call.scratch({rows, first.gate_width()});
+  const TensorView d_last_zx = call.scratch({split ? rows : 0, units()});
   const TensorView d_projected = call.scratch({first.projects() ? rows : 0, width()});
 
   // The input's gradient is the sum of the directions', and is built in place if its rows are.
@@ -221,30 +222,35 @@ std::array<Tensor, 3> Layer::backward(Call& call, const ResultGradients& grad,
     if (rows > 0 && units() > 0) {
       call.run(RecurrentBackwardJob{pass(batch, index, /*forward=*/false),
                                     columns(batch, d_output, index), mine.data,
-                                    slab(d_h, index, count_), slab(d_c, index, count_), d_zx.data,
-                                    d_zh.data, d_projected.data});
+                                    slab(d_h, index, count_), slab(d_c, index, count_), d_z.data,
+                                    split ? d_last_zx.data : nullptr, d_projected.data});
     }
-    if (for_input) {
-      multiply(call, matrix(d_zx), directions_[index].input_weights, first.gate_width(),
-               d_rows[index]);
-    }
-    if (destinations.empty()) continue;
     // Each gradient is one dot product over the rows.
-    const auto& [weight_ih, weight_hh, bias_ih, bias_hh, weight_hr] = destinations[index];
+    const auto& [weight_ih, weight_hh, bias_ih, bias_hh, weight_hr] =
+        destinations.empty() ? WeightDestinations() : destinations[index];
     const auto over_rows = [&](const OptionalView& to, const TensorView& d, const TensorView& by) {
       if (to) multiply(call, matrix(d).transposed(), matrix(by), rows, *to);
     };
-    over_rows(weight_ih, d_zx, x);
-    over_rows(weight_hh, d_zh, mine.narrow(1, first.saved_h_column(), width()));
+    const auto add_rows = [&](const OptionalView& to) {
+      if (to) multiply(call, ones, matrix(d_z), rows, to->reshape({1, first.gate_width()}));
+    };
+    over_rows(weight_hh, d_z, mine.narrow(1, first.saved_h_column(), width()));
+    add_rows(bias_hh);
     if (weight_hr) {
       over_rows(weight_hr, d_projected, mine.narrow(1, first.saved_unprojected_column(), units()));
     }
-    const Dims row = {1, first.gate_width()};
-    if (bias_ih) multiply(call, ones, matrix(d_zx), rows, bias_ih->reshape(row));
-    if (bias_hh && bias_ih && d_zh.data == d_zx.data) {
-      call.copy(*bias_ih, *bias_hh);
-    } else if (bias_hh) {
-      multiply(call, ones, matrix(d_zh), rows, bias_hh->reshape(row));
+
+    // So far d_z has been the gradient of the state's product. From here it is the input's.
+    if (split) call.copy(d_last_zx, d_z.narrow(1, first.gate_width() - units(), units()));
+    over_rows(weight_ih, d_z, x);
+    if (bias_ih && bias_hh && !split) {
+      call.copy(*bias_hh, *bias_ih);
+    } else {
+      add_rows(bias_ih);
+    }
+    if (for_input) {
+      multiply(call, matrix(d_z), directions_[index].input_weights, first.gate_width(),
+               d_rows[index]);
     }
   }
 

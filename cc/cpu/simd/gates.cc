@@ -39,6 +39,7 @@ template <class Cell, class T>
 template <class Cell, class T>
 [[gnu::flatten]] void apply_cell(const BackwardGates<T> row) {
   constexpr int kGates = Cell::kTraits.gates;
+  constexpr bool kSplit = Cell::kTraits.split_gradient;
   for_each_stretch<T, 1>(row.count, [&]<class Stretch>(Stretch stretch) {
     using V = typename Stretch::V;
     V saved[Cell::kTraits.saved];
@@ -53,10 +54,10 @@ template <class Cell, class T>
                    d_zh);
     stretch.store(canonical(d_memory), row.d_memory);
     SAMEBITS_UNROLL for (int g = 0; g < kGates; ++g) {
-      stretch.store(d_zx[g], row.d_zx + g * row.units);
-      prefetch<V::kSize>(row.d_zx + (g + kGates) * row.units + stretch.start);
-      if constexpr (Cell::kTraits.split_gradient) stretch.store(d_zh[g], row.d_zh + g * row.units);
+      stretch.store(kSplit ? d_zh[g] : d_zx[g], row.d_zh + g * row.units);
+      prefetch<V::kSize>(row.d_zh + (g + kGates) * row.units + stretch.start);
     }
+    if constexpr (kSplit) stretch.store(d_zx[kGates - 1], row.d_last_zx);
   });
 }
 

@@ -26,13 +26,13 @@ template <class T>
 struct BackwardGates {
   int cell;
   int64_t count;
-  int64_t units;  // The distance between blocks of `saved`, `d_zx` and `d_zh`.
+  int64_t units;  // The distance between blocks of `saved` and `d_zh`.
   const T* saved;
   const T* d_output;
   const T* d_next;
   T* d_memory;
-  T* d_zx;
   T* d_zh;
+  T* d_last_zx;          // If the cell has a split gradient.
   int64_t saved_stride;  // To the next row, which is fetched ahead.
 };
 
