@@ -43,7 +43,7 @@ SAMEBITS_INLINE void add_rows(const RowProduct<T>& p, int64_t k, Range columns, 
 template <int Rows, class T>
 [[gnu::noinline]] void by_rows(const RowProduct<T> p) {
   using V = Panel<T>;
-  constexpr int kDepth = Rows == 1 ? 8 : 4;
+  constexpr int kDepth = Rows == 1 ? 16 / panel_registers(kIsa) : 4;
   constexpr int64_t kSums = (Rows == 1 ? 16384 : 32768) / sizeof(T);
   alignas(64) T leaves[kSums];
   const int64_t stretches = ceil_div(p.columns, kSums / Rows / V::kSize * V::kSize);
