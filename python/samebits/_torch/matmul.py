@@ -42,17 +42,20 @@ def _matmul_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) 
 
 def _linear_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) -> list[Any]:
     input, weight = saved
-    matrix = weight if weight.dim() == 2 else weight.unsqueeze(0)
+    if weight.dim() == 1:
+        first, *rest = _linear_backward(needs, (input, weight.unsqueeze(0)), grad.unsqueeze(-1))
+        return [first, *(None if each is None else each.squeeze(0) for each in rest)]
     count = math.prod(input.shape[:-1])
-    rows = grad.reshape(count, matrix.shape[0])
-    grads: list[Any] = [None] * 3
-    if needs[0]:
-        grads[0] = matmul(rows, matrix).reshape(input.shape)
-    if needs[1]:
-        grads[1] = matmul(rows.mT, input.reshape(count, input.shape[-1])).reshape(weight.shape)
-    if needs[2]:
-        grads[2] = matmul(grad.new_ones(count), rows).reshape(weight.shape[:-1])
-    return grads
+
+    def as_rows(x: Tensor) -> Tensor:
+        return x if x.dim() == 2 else x.reshape(count, x.shape[-1])
+
+    rows = as_rows(grad)
+    return [
+        matmul(grad, weight) if needs[0] else None,
+        matmul(rows.mT, as_rows(input)) if needs[1] else None,
+        matmul(grad.new_ones(count), rows) if needs[2] else None,
+    ]
 
 
 define(
