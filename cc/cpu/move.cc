@@ -78,9 +78,10 @@ struct Group {
   }
 
   // How to move a line of groups with vector shuffles. Its `group` is zero if they cannot.
-  Shuffle shuffle(const Axis& line, int64_t word) const {
-    const int64_t bytes = elements * word;
-    const int64_t reach = *std::max_element(offsets, offsets + elements) + word - lowest;
+  template <int64_t kWord>
+  Shuffle shuffle(const Axis& line) const {
+    const int64_t bytes = elements * kWord;
+    const int64_t reach = *std::max_element(offsets, offsets + elements) + kWord - lowest;
     if (bytes > Shuffle::kBytes || reach != bytes || line.to != bytes ||
         std::abs(line.from) != bytes) {
       return {};
@@ -90,7 +91,7 @@ struct Group {
     for (int64_t done = 0; done + bytes <= Shuffle::kBytes; done += bytes) {
       const int64_t first = (how.backward ? Shuffle::kBytes - bytes - done : done) - lowest;
       for (int64_t i = 0; i < elements; ++i) {
-        for (int64_t byte = 0; byte < word; ++byte) *next++ = first + offsets[i] + byte;
+        for (int64_t byte = 0; byte < kWord; ++byte) *next++ = first + offsets[i] + byte;
       }
     }
     return how;
@@ -132,7 +133,7 @@ void move_lines(const Context& context, const MoveJob& job) {
   const Axis line = axes[0];
   const bool plain = group.axes == 0 && line.from == job.word && line.to == job.word;
   const Isa isa = context.isa();
-  const Shuffle how = plain || isa == Isa::kScalar ? Shuffle() : group.shuffle(line, job.word);
+  const Shuffle how = plain || isa == Isa::kScalar ? Shuffle() : group.shuffle<sizeof(Word)>(line);
   // Lines of middling length go many to a call. Longer ones are cut up among the threads.
   const int64_t bytes = line.size * line.to;
   if (axes.size() > 1 && line.start == 0 && kCacheLine <= bytes && bytes <= kBytesPerTask / 4 &&

@@ -1,6 +1,7 @@
 #include "python/bindings/arguments.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "samebits/core/dlpack.h"
 
@@ -196,22 +197,27 @@ Value Arguments::convert_array(PyObject* object, size_t index) {
 
 bool Arguments::are_tiny() const {
   constexpr int64_t kLimit = 4096;
-  const auto capped = [](int64_t size) { return 0 <= size && size < kLimit ? size : kLimit; };
-  int64_t elements = 0;
-  int64_t sizes = 0;  // Any integer may be a size of the result.
+  const auto capped = [](int64_t size) {
+    return -kLimit < size && size < kLimit ? std::max<int64_t>(std::abs(size), 1) : kLimit;
+  };
+  const auto product = [&](const Dims& dims) {
+    int64_t count = 1;
+    for (const int64_t size : dims) count = capped(count * capped(size));
+    return count;
+  };
+  int64_t total = 0;  // Any integer may be a size of the result.
   for (const Value& value : values_) {
     if (const auto* tensor = std::get_if<Tensor>(&value)) {
-      elements += capped(tensor->numel());
+      total += product(tensor->shape);
     } else if (const auto* size = std::get_if<int64_t>(&value)) {
-      sizes += capped(std::max<int64_t>(*size, 0));
+      total += capped(*size);
     } else if (const auto* dims = std::get_if<Dims>(&value)) {
-      int64_t product = 1;
-      for (const int64_t each : *dims)
-        product = capped(product * capped(std::max<int64_t>(each, 1)));
-      sizes += product;
+      total += product(*dims);
+    } else if (!std::holds_alternative<Tensor>(values_[0])) {
+      return false;  // A range with such an end or step may have any length.
     }
   }
-  return !device_.is_cuda() && elements > 0 && elements + sizes < kLimit;
+  return !device_.is_cuda() && total < kLimit;
 }
 
 void Arguments::lend_to(Context& context) {

@@ -19,8 +19,7 @@ class Arguments {
   Route route() const { return route_; }
   const Values& values() const { return values_; }
 
-  // Whether there are tensors, all on the CPU, and so few elements and such small sizes that the
-  // call is over in microseconds.
+  // Whether the call is on the CPU, and on so few elements that it is over in microseconds.
   bool are_tiny() const;
 
   // Has the context use the stream and the memory of the library that the tensors came from.
