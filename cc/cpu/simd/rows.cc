@@ -26,6 +26,7 @@ std::array<const T*, 3> to_fetch(const numerics::LayerNorm<T>& f, int64_t now, i
 template <class T>
 std::array<const T*, 5> to_fetch(const numerics::LayerNormBackward<T>& f, int64_t now,
                                  int64_t next) {
+  if (f.means != nullptr) return {f.out + now, f.input + next, f.grad + next};  // Two passes fewer.
   return {f.input + now, f.out + now, f.grad + now, f.input + next, f.grad + next};
 }
 
