@@ -2,6 +2,7 @@
 
 import hypothesis
 import numpy as np
+import pytest
 import torch
 from absl.testing import parameterized
 from hypothesis import strategies as st
@@ -17,6 +18,17 @@ LAYOUTS = st.sampled_from(["plain", "transposed", "gapped", "reversed", "offset"
 SHAPES = mutually_broadcastable_shapes(
     signature=np.matmul.signature, max_dims=2, max_side=3, min_side=0
 )
+
+
+@pytest.mark.parametrize("rows", [1, 3, 50])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_unaligned_weights_are_read_in_place(rows, transposed):
+    new = Inputs("unaligned", "float32")
+    a, weight = new.uniform(rows, 131), new.uniform(*((70, 131) if transposed else (131, 70)))
+    operands = [each.T if transposed else each for each in (weight, laid_out(weight, "unaligned"))]
+    for _ in other_settings():
+        for columns in (70, 1):
+            assert_same(*(samebits.matmul(a, b[:, :columns]) for b in operands))
 
 
 @SEEDED

@@ -16,7 +16,7 @@ struct MatmulJob {
   int64_t n = 0;
   int64_t k = 0;
   Matrix<const void> a;
-  Matrix<const void> b;
+  Matrix<const void> b;        // On the CPU, its elements need not be aligned.
   const void* bias = nullptr;  // n contiguous values, or none.
   void* out = nullptr;         // batch * m rows of n contiguous values.
   int64_t out_stride = 0;

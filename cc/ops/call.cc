@@ -63,20 +63,28 @@ void Call::check_view(const char* argument, const TensorView& view) {
                  device_source_, " is, got ", view.device);
 }
 
-TensorView Call::operand(const char* argument, const TensorView& view) {
+void Call::note_operand(const char* argument, const TensorView& view) {
   check_view(argument, view);
   if (out_ && may_overlap(*out_, view)) {
     const bool is_out =
         out_->data == view.data && out_->shape == view.shape && out_->strides == view.strides;
     out_overlaps_ |= !(in_place_ && is_out);
   }
-  if (is_aligned(view)) return view;
-  const TensorView aligned = scratch(view.shape, view.dtype);
-  copy(view, aligned);
-  return aligned;
 }
 
-TensorView Call::floating(const char* argument, const TensorView& view) {
+TensorView Call::aligned(const TensorView& view) {
+  if (is_aligned(view)) return view;
+  const TensorView dense = scratch(view.shape, view.dtype);
+  copy(view, dense);
+  return dense;
+}
+
+TensorView Call::operand(const char* argument, const TensorView& view) {
+  note_operand(argument, view);
+  return aligned(view);
+}
+
+void Call::check_floating(const char* argument, const TensorView& view) {
   if (dtype_source_ == nullptr) {
     SAMEBITS_CHECK_AS(kType, view.dtype == DType::kFloat32 || view.dtype == DType::kFloat64, name_,
                       ": ", argument, " must be float32 or float64, got ", view.dtype,
@@ -86,7 +94,17 @@ TensorView Call::floating(const char* argument, const TensorView& view) {
   }
   SAMEBITS_CHECK_AS(kType, view.dtype == dtype_, name_, ": ", argument, " must be ", dtype_, " as ",
                     dtype_source_, " is, got ", view.dtype, "; convert one of them first");
+}
+
+TensorView Call::floating(const char* argument, const TensorView& view) {
+  check_floating(argument, view);
   return operand(argument, view);
+}
+
+TensorView Call::floating_in_place(const char* argument, const TensorView& view) {
+  check_floating(argument, view);
+  note_operand(argument, view);
+  return device_.is_cuda() ? aligned(view) : view;
 }
 
 TensorView Call::floating(const char* argument, const TensorView& view, const Dims& shape) {

@@ -48,6 +48,11 @@ class Call {
   TensorView floating(const char* argument, const TensorView& view);
   TensorView floating(const char* argument, const TensorView& view, const Dims& shape);
 
+  // The same, but on the CPU the elements stay where they are. Weights that are mapped from a file
+  // can lie at any address, and copying them would cost more than multiplying them by a few rows.
+  TensorView floating_in_place(const char* argument, const TensorView& view);
+  TensorView aligned(const TensorView& view);
+
   void check_rank(const char* argument, const TensorView& view, int rank, const char* form) const;
   void check_shape(const char* argument, const TensorView& view, const Dims& shape) const;
   void check_writable(const char* argument, const TensorView& view) const;
@@ -96,6 +101,8 @@ class Call {
 
   void map(int formula, const TensorView& out, std::initializer_list<TensorView> inputs,
            std::initializer_list<double> scalars);
+  void note_operand(const char* argument, const TensorView& view);
+  void check_floating(const char* argument, const TensorView& view);
   void check_view(const char* argument, const TensorView& view);
 
   FloatMode mode_;

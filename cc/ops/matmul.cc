@@ -14,6 +14,7 @@ Matrix<const void> last_matrix(const TensorView& view) {
 void multiply(Call& call, TensorView a, TensorView b, Dims batch, const void* bias,
               const TensorView& out) {
   if (out.numel() == 0) return;
+  if (b.size(-1) == 1) b = call.aligned(b);  // It may change sides below.
   MatmulJob job;
   job.dtype = call.dtype();
   job.m = a.size(-2);
@@ -55,7 +56,7 @@ Tensor matmul(Context& context, const TensorView& input, const TensorView& other
               const OptionalView& out) {
   Call call(context, "matmul", out);
   TensorView a = call.floating("input", input);
-  TensorView b = call.floating("other", other);
+  TensorView b = call.floating_in_place("other", other);
   SAMEBITS_CHECK(a.rank() > 0 && b.rank() > 0,
                  "matmul: input and other must have at least one dim, got shapes ", a.shape,
                  " and ", b.shape);
@@ -80,7 +81,7 @@ Tensor linear(Context& context, const TensorView& input, const TensorView& weigh
               const OptionalView& bias, const OptionalView& out) {
   Call call(context, "linear", out);
   const TensorView x = call.floating("input", input);
-  const TensorView w = call.floating("weight", weight);
+  const TensorView w = call.floating_in_place("weight", weight);
   if (w.rank() != 1) call.check_rank("weight", w, 2, "(out_features, in_features)");
   SAMEBITS_CHECK(x.rank() > 0 && x.size(-1) == w.size(-1), "linear: input must have shape (..., ",
                  w.size(-1), ") to match weight ", w.shape, ", got ", x.shape);

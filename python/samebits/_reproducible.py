@@ -2,25 +2,58 @@
 
 import contextlib
 import importlib
-from collections.abc import Callable, Iterator
-from typing import Any
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from samebits._audit import Audit
 from samebits._errors import BadTypeError, Error
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-def _inside(name: str, strict: bool, record: Audit | None) -> Any:
+
+def _require_torch(name: str) -> None:
     try:
         importlib.import_module("torch")
     except ImportError as error:
         raise Error(f"{name}: torch is not installed") from error
+
+
+def _inside(name: str, strict: bool, record: Audit | None) -> Any:
+    _require_torch(name)
     from samebits._mode.patches import inside
 
     return inside(strict, record)
 
 
-@contextlib.contextmanager
-def reproducible(*, strict: bool = True) -> Iterator[None]:
+class _Block(contextlib.AbstractContextManager[None]):
+    def __init__(self, strict: bool) -> None:
+        self._strict = strict
+        self._entered: list[Any] = []
+
+    def __enter__(self) -> None:
+        inside = _inside("reproducible", self._strict, None)
+        inside.__enter__()
+        self._entered.append(inside)
+
+    def __exit__(self, *error: object) -> None:
+        self._entered.pop().__exit__(*error)
+
+    def __call__(self, function: Function) -> Function:
+        """Runs a function inside a block, or a generator from each resumption to its `yield`."""
+        _require_torch("reproducible")
+        from torch.utils._contextlib import context_decorator
+
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+            raise BadTypeError(
+                "reproducible: a block holds for a whole thread, so it cannot decorate an async"
+                " function; put `with` around the parts that do not await"
+            )
+        wrapped: Function = context_decorator(lambda: _Block(self._strict), function)  # type: ignore[no-untyped-call]
+        return wrapped
+
+
+def reproducible(*, strict: bool = True) -> _Block:
     """Runs torch's operators on samebits, so that a model gives the same bits everywhere.
 
     It covers forward, backward, initialisation, sampling, and the steps of torch's SGD, Adam and
@@ -41,8 +74,7 @@ def reproducible(*, strict: bool = True) -> Iterator[None]:
         ...     torch.equal(model(x)[3], model(x[3]))
         True
     """
-    with _inside("reproducible", strict, None):
-        yield
+    return _Block(strict)
 
 
 def audit(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Audit:
@@ -61,6 +93,10 @@ def audit(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Audit:
     if not callable(fn):
         raise BadTypeError(f"audit: fn must be callable, got {type(fn).__name__}")
     record = Audit()
-    with _inside("audit", False, record):
-        record.result = fn(*args, **kwargs)
+    try:
+        with _inside("audit", False, record):
+            record.result = fn(*args, **kwargs)
+    except Exception as error:
+        error.add_note(f"Until then, samebits.audit had found {record}")
+        raise
     return record

@@ -1,5 +1,6 @@
 """Entering and leaving, gaps, optimizers, and audits."""
 
+import asyncio
 import concurrent.futures
 import contextlib
 import copy
@@ -11,6 +12,7 @@ import threading
 import warnings
 from pathlib import Path
 
+import pytest
 import torch
 from absl.testing import parameterized
 from torch import nn
@@ -33,7 +35,7 @@ def probe():
     output.sum().backward()
     torch.optim.Adam([weight]).step()
     return samebits.fingerprint(
-        [output, weight, torch.rand(3), torch.backends.mha.get_fastpath_enabled()]
+        [output, weight, torch.rand(3), bool(torch.backends.mha.get_fastpath_enabled())]
     )
 
 
@@ -44,7 +46,8 @@ def patches():
         has_kernel("aten::lstm.input", "AutogradCUDA"),
         torch._C._len_torch_dispatch_stack(),
         torch.optim.Adam._init_group,
-        torch.backends.mha.get_fastpath_enabled,
+        torch.backends.mha.get_fastpath_enabled() is True,
+        torch._C._get_graph_executor_optimize(),
         len(inspect.getmodule(torch.optim.Optimizer)._global_optimizer_pre_hooks),
     ]
 
@@ -68,6 +71,28 @@ class ContextTest(parameterized.TestCase):
                 self.assertEqual(probe(), expected)
             self.assertEqual(probe(), expected)
             self.assertRaises(samebits.Error, torch.ones(1).lgamma)
+
+    def test_decorates_a_generator_between_its_yields(self):
+        @samebits.reproducible()
+        def stream():
+            yield probe()
+            yield probe()
+
+        with samebits.reproducible():
+            ours = probe()
+        stock = probe()
+        self.assertEqual([(each, probe()) for each in stream()], [(ours, stock)] * 2)
+        self.assertRaisesRegex(samebits.Error, "async", samebits.reproducible(), asyncio.sleep)
+
+    @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+    def test_torchscript_keeps_its_bits_from_call_to_call(self):
+        x = torch.randn(9, 1, 4, requires_grad=True)
+        with samebits.reproducible():
+            layer = torch.jit.script(
+                nn.TransformerEncoderLayer(4, 2, 8, dropout=0.0, activation="gelu")
+            )
+            found = {samebits.fingerprint(torch.autograd.grad(layer(x), x, x)) for _ in range(4)}
+        self.assertLen(found, 1)
 
     def test_each_thread_has_its_own(self):
         stock, before = probe(), patches()
@@ -100,7 +125,16 @@ class ContextTest(parameterized.TestCase):
         ("half + half", "aten.add is not covered for bfloat16"),
         ("functional.linear(half, half)", "aten.linear is not covered for bfloat16"),
         ("x * 1j", "aten.mul is not covered for a complex number"),
-        ("sparse * 2", "aten.mul is not covered for a sparse or nested tensor"),
+        ("sparse[0]", "aten.select is not covered for a sparse, nested or quantized tensor"),
+        ("torch.vmap(functional.linear)(x, x)", "aten.linear is not covered under torch.func"),
+        (
+            "torch.func.grad(torch.matmul)(x[0], x[1])",
+            "aten.matmul is not covered under torch.func",
+        ),
+        (
+            "torch.choose_qparams_optimized(x[0], 2, 9, 0.1, 8)",
+            "aten.choose_qparams_optimized is not covered",
+        ),
         ("x % 2", "aten.remainder is not covered for floating-point numbers"),
         ("x.div(2, rounding_mode='floor')", "aten.div is not covered with rounding_mode='floor'"),
         ("torch.optim.RMSprop([x]).step()", "RMSprop.step is not covered"),
@@ -255,6 +289,22 @@ class AuditTest(parameterized.TestCase):
         )
         self.assertIn(f"aten.lgamma is not covered ({line})", str(report))
         assert_same(x, torch.ones(2))
+
+    def test_records_nothing_that_is_uninitialised_or_varies_by_device(self):
+        def steps(garbage):
+            x, addend = torch.ones(1, 2, 2), torch.full((1,), garbage)
+            report = samebits.audit(
+                lambda: (addend.baddbmm(x, x, beta=0), functional.one_hot(torch.arange(2)))
+            )
+            return report.steps
+
+        self.assertLen(steps(1.0), 1)
+        self.assertEqual(steps(1.0), steps(2.0))
+
+    def test_error_keeps_the_gaps(self):
+        with self.assertRaises(IndexError) as raised:
+            samebits.audit(lambda: torch.ones(1).lgamma()[3])
+        self.assertIn("aten.lgamma is not covered", raised.exception.__notes__[0])
 
     def test_gives_the_bits_of_the_mode(self):
         with samebits.reproducible():

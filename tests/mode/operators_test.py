@@ -70,7 +70,15 @@ class OperatorsTest(parameterized.TestCase):
 
     def test_rounding_mode_changes_nothing(self):
         # For these, torch computes a number such as 2 / n on the host, before any operator runs.
-        beyond_us = ("a.lerp(b, 0.3)", "F.celu", "a.var()", "F.mse", "F.smooth_l1", "F.huber")
+        beyond_us = (
+            "a.lerp(b, 0.3)",
+            "F.celu",
+            "a.var()",
+            "(a * 1e19).std()",
+            "F.mse",
+            "F.smooth_l1",
+            "F.huber",
+        )
         with bits.rounding_upwards():
             self.assertEmpty([sample for sample in changed() if not sample.startswith(beyond_us)])
 
@@ -152,6 +160,12 @@ class OperatorsTest(parameterized.TestCase):
             lambda x: 1 - x,
             lambda x: x > 0,
         ]
+        calls += [torch.nn.functional.dropout]
+        calls += [
+            lambda x: torch.nn.functional.scaled_dot_product_attention(
+                *[x.contiguous()[None].transpose(1, 2)] * 3
+            )
+        ]
         with samebits.reproducible():
             strides = [call(x).stride() for call in calls]
         self.assertEqual(strides, [call(x).stride() for call in calls])
@@ -165,6 +179,14 @@ class OperatorsTest(parameterized.TestCase):
             self.assertEqual(x.argsort(descending=True)[:3].tolist(), [2, 5, 8])
             self.assertEqual(x.sort().indices[:3].tolist(), [0, 3, 6])
             self.assertEqual((x.argmax(), x.argmin(), x.max(0).indices), (2, 0, 2))
+
+    @parameterized.parameters(torch.float16, torch.bfloat16)
+    def test_half_precision_widens_exactly(self, dtype):
+        every = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)
+        with samebits.reproducible():
+            found = every.float()
+        numbers = ~every.isnan()
+        assert_same([found.isnan(), found[numbers]], [~numbers, every.float()[numbers]])
 
     def test_zeros_tie_and_nan_wins(self):
         x = torch.tensor([0.0, -0.0, -torch.nan, -torch.inf, torch.nan, -0.0])
@@ -207,6 +229,8 @@ class OperatorsTest(parameterized.TestCase):
         ("x.clamp_(torch.ones(2, 3))", "cannot be stored in place"),
         ("x.long().mul_(0.5)", "float32 result cannot be stored as int64"),
         ("x[None].mm(x)", "must have 2 and 2 dims"),
+        ("torch.nn.functional.nll_loss(x[None], x[:1])", "target must be int64"),
+        ("torch.nn.functional.binary_cross_entropy(x + 1, x)", r"must lie in \[0, 1\]"),
         ("(-x).multinomial(1)", "at least 0"),
         ("x.multinomial(4)", "cannot draw 4 of 3"),
         ("x.bernoulli_(1.5)", r"p must lie in \[0, 1\]"),

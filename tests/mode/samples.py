@@ -69,6 +69,7 @@ _REDUCTIONS = """
     torch.var_mean(a, (0, 1), keepdim=True); torch.std_mean(a, 2); a.logsumexp(1); a.dist(b)
     a.norm(); a.norm(1, 1); a.norm(3, 2); a.norm(torch.inf); a.norm(-torch.inf, 1); a.norm(-1.5, 0)
     ties.norm(0); torch.ops.aten.norm(a, 2, [1]); F.normalize(a); F.cosine_similarity(a, b)
+    a.detach().histc(7); ties.detach().histc(3, -1, 1); (a * 1e19).std() / 1e19
     a.max(); a.min(); a.max(1); ties.min(2, keepdim=True); ties.argmax(); ties.argmin(1)
     ties.amax((0, 1)); a.amin(2); a.detach().aminmax(dim=1); ties.sort(stable=True); a.sort(1, True)
     torch.bucketize(a.detach(), v.sort()[0]); torch.searchsorted(v.sort()[0], 0.1, right=True)
@@ -91,6 +92,8 @@ _LAYERS = """
     torch.einsum("bij,bkj->ik", a, b); F.linear(a, m.T, v[:4]); F.linear(a, m.T, b[..., :4])
     v[:4].addmm(a[0], m); m[:4].addmm(a[0], m, beta=0.5, alpha=2); v[:4].addmv(a[0], v)
     m[:4].baddbmm(a, b.mT, beta=0); m[:4].addbmm(a, b.mT); m.addr(v, v[:4], alpha=2)
+    torch.tensordot(a, b, ([0, 2], [0, -1])); torch.tensordot(m, m, 2); torch.linalg.vecdot(a, v)
+    grouped(m, a[:2, :, :4], [2, 5]); grouped(a[..., :4], b[..., 1:], None)
     a.softmax(1); a.log_softmax(-1); torch.ops.aten._safe_softmax(a, 1); F.layer_norm(a, [5], v, v)
     F.layer_norm(a, [4, 5]); F.rms_norm(a, [5], v); F.group_norm(a, 2, v[:4], v[1:])
     torch._weight_norm(m, v[:, None], 0)
@@ -151,6 +154,11 @@ def inputs(dtype):
     }
 
 
+def _grouped(a, b, ends):
+    ends = ends and torch.tensor(ends, dtype=torch.int32, device=a.device)
+    return torch._grouped_mm(a.float().contiguous(), b.float().contiguous(), ends)
+
+
 def evaluate(sample, tensors, gradients=True):
     """A sample's results, and then the gradients of a sum of them with unequal weights."""
     tensors = {
@@ -159,6 +167,7 @@ def evaluate(sample, tensors, gradients=True):
     }
     functional = torch.nn.functional
     names = {"torch": torch, "F": functional, "sdpa": functional.scaled_dot_product_attention}
+    names["grouped"] = _grouped
     torch.default_generator.manual_seed(1)
     results = eval(_CODE[sample], names | tensors)
     results = list(results) if isinstance(results, tuple) else [results]
@@ -185,8 +194,10 @@ def assert_agrees_with_torch(sample, dtype):
             continue
         assert (found.dtype, found.shape) == (like.dtype, like.shape)
         if sample in EXACT:
-            # torch's own hardsigmoid has a constant in float32.
-            is_rough = torch.float32 in (found.dtype, dtype) or "hardsigmoid" in sample
+            # torch's own hardsigmoid has a constant in float32, and its grouped product no float64.
+            is_rough = torch.float32 in (found.dtype, dtype) or sample.startswith(
+                ("F.hardsig", "grouped")
+            )
             limit = 1e-5 if is_rough else 1e-10
             torch.testing.assert_close(
                 found,

@@ -15,7 +15,7 @@ template <class Formula, class T>
   for (int i = 0; i < Formula::kInputs; ++i) rows[i] = inputs[i];
   for (int i = 0; i < Formula::kScalars; ++i) constants[i] = scalars[i];
 
-  for_each_stretch<T, 2>(count, [&]<class Stretch>(Stretch stretch) {
+  for_each_stretch<T, 4>(count, [&]<class Stretch>(Stretch stretch) {
     using V = typename Stretch::V;
     V arguments[Formula::kInputs + Formula::kScalars];
     for (int i = 0; i < Formula::kInputs; ++i) arguments[i] = stretch.load(rows[i]);

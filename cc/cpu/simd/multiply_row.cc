@@ -95,7 +95,7 @@ SAMEBITS_INLINE void multiply_columns(const RowProduct<T>& p, int64_t first, int
     }
     for (; k < end; ++k) {
       T values[V::kSize];
-      for (int l = 0; l < V::kSize; ++l) values[l] = b[l * stride + k];
+      for (int l = 0; l < V::kSize; ++l) values[l] = load_one(b + l * stride + k);
       add(V::load(values), k);
     }
     SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) groups[r] = groups[r] + leaves[r];

@@ -22,7 +22,7 @@ void pack_register(const Packing<T>& p, int64_t v, int64_t first_row) {
   for (int64_t r = first_row; r < p.rows; ++r) {
     T* to = destination(p, v) + r * p.to.row_stride;
     Vec<T>(0).store(to);
-    for (int64_t l = 0; l < count; ++l) to[l] = *p.from.at(r, v * kLanes<T> + l);
+    for (int64_t l = 0; l < count; ++l) to[l] = load_one(p.from.at(r, v * kLanes<T> + l));
   }
 }
 

@@ -13,6 +13,14 @@
 
 namespace samebits::cpu::SAMEBITS_ISA {
 
+// One element, which like a register's need not be aligned.
+template <class T>
+SAMEBITS_INLINE T load_one(const T* from) {
+  T value;
+  __builtin_memcpy(&value, static_cast<const void*>(from), sizeof(T));
+  return value;
+}
+
 #if defined(SAMEBITS_ISA_SCALAR)
 
 // Highway's own portable targets do not fuse MulAdd, so this one is plain C++.
@@ -24,7 +32,7 @@ struct Register {
   using Mask = bool;
 
   SAMEBITS_INLINE static Raw set(T value) { return value; }
-  SAMEBITS_INLINE static Raw load(const T* from) { return *from; }
+  SAMEBITS_INLINE static Raw load(const T* from) { return load_one(from); }
   SAMEBITS_INLINE static Raw load_first(const T* from, int64_t /*count*/) { return *from; }
   SAMEBITS_INLINE static void store(Raw x, T* to) { *to = x; }
   SAMEBITS_INLINE static void store_first(Raw x, T* to, int64_t /*count*/) { *to = x; }

@@ -3,9 +3,10 @@
 from typing import Any
 
 import torch
+from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from samebits._mode.overloads import COMPOSITE, Overload, Survey, overload_of
+from samebits._mode.overloads import COMPOSITE, Overload, Survey, is_dense, overload_of
 from samebits._mode.table import NotCoveredError
 from samebits._mode.witness import Witness
 
@@ -19,6 +20,8 @@ class Mode(TorchDispatchMode):
         witness: Hears of each gap, and of each result if `records`.
     """
 
+    supports_higher_order_operators = True
+
     def __init__(self, witness: Witness, records: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.witness = witness
@@ -30,8 +33,11 @@ class Mode(TorchDispatchMode):
         self, func: Any, types: Any, args: Arguments = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
+        if isinstance(func, HigherOrderOperator):  # Such as torch.cond, which hides what it calls.
+            self.witness.gap(f"torch.{func.name()}", "")
+            return func(*args, **kwargs)
         overload = overload_of(func)
-        if overload.passes:
+        if overload.passes and is_dense(args):
             return func(*args, **kwargs)
         if types and any(kind is not torch.Tensor for kind in types):
             return NotImplemented  # The subclass goes first, and calls on plain tensors.
@@ -40,13 +46,16 @@ class Mode(TorchDispatchMode):
         rule = overload.rule
         if rule is not None and rule.early and not overload.outs:
             return self._entered(self.run_early, overload, args, kwargs)
-        if not self.records or (rule is not None and rule.moves):
+        if not (self.records and overload.computes(args, kwargs)):
             return self._run(overload, args, kwargs)
-
-        named = [value for key, value in sorted(kwargs.items()) if key not in overload.outs]
-        inputs = self.witness.digest([] if rule is not None and rule.draws else [args, named])
+        inputs = self.witness.digest(overload.inputs(args, kwargs))
         result = self._run(overload, args, kwargs)
-        self.witness.record(overload.name, inputs, result)
+        # The rest of this one's results are a buffer that only a CPU fills.
+        self.witness.record(
+            overload.name,
+            inputs,
+            result[0] if overload.name == "aten.log_sigmoid_forward" else result,
+        )
         return result
 
     def _entered(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -62,7 +71,7 @@ class Mode(TorchDispatchMode):
     ) -> bool:
         """False if torch may take the call. Raises if neither may."""
         rule = overload.rule
-        if rule is not None and rule.moves:
+        if rule is not None and rule.moves and is_dense(args):
             return True
         survey = Survey(args, kwargs)
         if overload.ours or survey.meta:

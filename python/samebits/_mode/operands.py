@@ -57,6 +57,17 @@ def _in_memory_order(name: str, operands: Sequence[Any]) -> Any:
     return result.movedim(sorted(order), order)
 
 
+def _widened(half: Tensor) -> Tensor:
+    """float16 or bfloat16 as float32, which is exact."""
+    words = half.view(torch.int16).to(torch.int32)
+    if half.dtype is torch.bfloat16:
+        return (words << 16).view(torch.float32)
+    magnitude = words & 0x7FFF
+    finite = as_words(pointwise("multiply", (magnitude << 13).view(torch.float32), float(1 << 112)))
+    top = torch.where(magnitude >= 0x7C00, finite | 0x7F800000, finite)
+    return (top | words >> 15 << 31).view(torch.float32)
+
+
 def cast(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
     """The tensor in a dtype, which is the tensor itself if it has that one or none is given."""
     if dtype is None or tensor.dtype is dtype:
@@ -65,6 +76,8 @@ def cast(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
         return tensor.to(dtype)
     if tensor.layout is not torch.strided or not (tensor.is_cpu or tensor.is_cuda):
         raise NotCoveredError(f"for a {tensor.layout} tensor on {tensor.device.type}")
+    if tensor.dtype in (torch.float16, torch.bfloat16) and dtype in WORDS:
+        return cast(_widened(tensor), dtype)
     source, target = (
         require(each)
         if is_inexact(each) or each is torch.uint64

@@ -17,7 +17,9 @@ COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 _PASSES = Rule(moves=True)
 # Outside ATen, these do no arithmetic.
-_COLLECTIVES = "broadcast allgather _allgather gather scatter alltoall send recv barrier"
+_COLLECTIVES = (
+    "broadcast allgather _allgather gather scatter alltoall send recv barrier monitored_barrier"
+)
 _FOREIGN = ("profiler.", *(f"c10d.{name}" for name in _COLLECTIVES.split()))
 
 
@@ -73,6 +75,8 @@ class Overload:
             self.rule = TABLE.get(short) or (TABLE.get(short[:-1]) if self._in_place else None)
         elif self.name.startswith(_FOREIGN):
             self.rule = _PASSES
+        elif self.name in ("c10d.allreduce_", "c10d.reduce_"):
+            self.rule = Rule(integers=True)
         self.pieces = None if self.rule is not None and self.rule.early else _breaks_up(op)
         if self.pieces is not None:
             self.rule = None
@@ -84,6 +88,20 @@ class Overload:
         self._is_factory = not any(
             "Tensor" in str(each.type) for each in op._schema.arguments if not each.is_out
         )
+
+    def computes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Whether a call belongs in an audit. Moves and integer work vary by device."""
+        rule = self.rule
+        return rule is None or not (
+            rule.moves or (rule.integers and not Survey(args, kwargs).floating)
+        )
+
+    def inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The arguments whose values count. The others may be uninitialised."""
+        if self.rule is not None and self.rule.draws:
+            return []
+        named = [value for key, value in sorted(kwargs.items()) if key not in self.outs]
+        return [args[1:] if kwargs.get("beta") == 0 else args, named]
 
     def compute(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Calls the rule's `run`. `store` then puts its result where the overload would."""
@@ -126,6 +144,13 @@ class Overload:
 overload_of = functools.cache(Overload)
 
 
+def is_dense(args: tuple[Any, ...]) -> bool:
+    """False if the first argument is sparse or quantized, since moving such data can round it."""
+    if not args or not isinstance(first := args[0], Tensor):
+        return True
+    return first.layout is torch.strided and not first.is_quantized
+
+
 class Survey:
     """What kinds of arguments a call has.
 
@@ -148,8 +173,8 @@ class Survey:
             if isinstance(each, Tensor):
                 if not (each.is_cpu or each.is_cuda):
                     self._look_at([each.device])
-                if each.layout is not torch.strided or each.is_nested:
-                    self._lacking = "for a sparse or nested tensor"
+                if each.layout is not torch.strided or each.is_nested or each.is_quantized:
+                    self.floating, self._lacking = True, "for a sparse, nested or quantized tensor"
                 each = each.dtype
             kind = type(each)
             if kind is torch.dtype:

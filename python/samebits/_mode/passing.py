@@ -1,4 +1,4 @@
-"""The operators that torch may run itself, since they do no floating-point arithmetic."""
+"""The operators that we do not replace: those that torch may run, and some that it must not."""
 
 from samebits._mode.table import Rule, enter
 
@@ -45,4 +45,15 @@ enter(
     __rshift__ _assert_async _is_all_true _is_any_true _unique _unique2
     """,
     Rule(integers=True),
+)
+
+# Not covered. torch defines these as if by other operators, so no dispatch mode would see them. But
+# a GPU hands the first two to cuDNN, and the rest do arithmetic of their own.
+enter(
+    """
+    rnn_relu rnn_tanh choose_qparams_optimized fbgemm_linear_fp16_weight
+    fbgemm_linear_fp16_weight_fp32_activation fbgemm_linear_int8_weight
+    fbgemm_linear_int8_weight_fp32_activation _choose_qparams_per_tensor
+    """,
+    Rule(early=True),
 )

@@ -6,6 +6,7 @@ thread that is not.
 
 import contextlib
 import threading
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,11 @@ from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
-from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
+from torch.utils._python_dispatch import (
+    _disable_current_modes,
+    _get_current_dispatch_mode,
+    _pop_mode_temporarily,
+)
 
 from samebits._audit import Audit
 from samebits._mode import optimizers
@@ -22,6 +27,8 @@ from samebits._mode.dispatch import Mode, current
 from samebits._mode.overloads import COMPOSITE, overload_of
 from samebits._mode.table import TABLE
 from samebits._mode.witness import Witness
+
+_TRANSFORMS = "FuncTorchDynamicLayerFrontMode"
 
 
 def _override(library: torch.library.Library, op: Any) -> None:
@@ -32,9 +39,35 @@ def _override(library: torch.library.Library, op: Any) -> None:
             return op._op_dk(COMPOSITE, *args, **kwargs)
         return mode.run_early(overload, args, kwargs)
 
-    if not overload.outs:  # Those have no gradient, and reach the mode whole or as one product.
-        for key in ("AutogradCPU", "AutogradCUDA"):
-            library.impl(op, kernel, key)  # type: ignore[no-untyped-call]
+    def under_transform(keys: Any, *args: Any, **kwargs: Any) -> Any:
+        if (mode := current()) is None:
+            return transformed.call_boxed(keys, *args, **kwargs)
+        mode.witness.gap(overload.name, "under torch.func")
+        with _disable_current_modes():
+            return transformed.call_boxed(keys, *args, **kwargs)
+
+    if overload.outs:  # Those have no gradient, and reach the mode whole or as one product.
+        return
+    for key in ("AutogradCPU", "AutogradCUDA"):
+        library.impl(op, kernel, key)  # type: ignore[no-untyped-call]
+    # vmap and its kin come before autograd, and break these operators up in their own ways.
+    transformed = torch.library.get_kernel(op, _TRANSFORMS)
+    library.impl(op, under_transform, _TRANSFORMS, with_keyset=True)  # type: ignore[no-untyped-call]
+
+
+class _UnlessInside:
+    """A setting that is False on the threads that are inside a block."""
+
+    def __init__(self, outside: bool) -> None:
+        self.outside = outside
+
+    def __bool__(self) -> bool:
+        return current() is None and bool(self.outside)
+
+
+def _restore_fast_path() -> None:
+    if isinstance(setting := torch.backends.mha.get_fastpath_enabled(), _UnlessInside):
+        torch.backends.mha.set_fastpath_enabled(setting.outside)
 
 
 def _patch(undo: contextlib.ExitStack) -> None:
@@ -47,8 +80,7 @@ def _patch(undo: contextlib.ExitStack) -> None:
 
     library = undo.enter_context(torch.library._scoped_library("aten", "IMPL"))
     for name, rule in TABLE.items():
-        if rule.early:
-            packet = getattr(torch.ops.aten, name)
+        if rule.early and (packet := getattr(torch.ops.aten, name, None)) is not None:
             for overload in packet.overloads():
                 _override(library, getattr(packet, overload))
 
@@ -58,8 +90,9 @@ def _patch(undo: contextlib.ExitStack) -> None:
         replace(kind, "_init_group", optimizers.gatherer(kind))
 
     # In inference, torch's transformer layers would each run as one fused operator.
-    is_fast = torch.backends.mha.get_fastpath_enabled
-    replace(torch.backends.mha, "get_fastpath_enabled", lambda: current() is None and is_fast())
+    setting: Any = _UnlessInside(torch.backends.mha.get_fastpath_enabled())
+    torch.backends.mha.set_fastpath_enabled(setting)
+    undo.callback(_restore_fast_path)
 
 
 class _Patches:
@@ -69,6 +102,9 @@ class _Patches:
         self._lock = threading.Lock()
         self._users = 0
         self._undo = contextlib.ExitStack()
+        # torch warns, once in a process, that an override hides a kernel of its own.
+        with warnings.catch_warnings(action="ignore"), self:
+            pass
 
     def __enter__(self) -> None:
         with self._lock, contextlib.ExitStack() as undo:
@@ -96,5 +132,7 @@ def inside(strict: bool, audit: Audit | None) -> Iterator[None]:
             stack.enter_context(_pop_mode_temporarily())
             if audit is None and outer.records:
                 witness = outer.witness
+        # TorchScript's optimizer fuses operators out of sight, and has derivatives of its own.
+        stack.enter_context(torch.jit.optimized_execution(False))
         with Mode(witness, records=witness.audit is not None):
             yield

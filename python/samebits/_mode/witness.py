@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import warnings
+from types import FrameType
 from typing import Any
 
 import torch
@@ -11,20 +12,25 @@ from samebits._audit import Audit, Gap, Step
 from samebits._errors import BadTypeError, Error
 from samebits._fingerprint import fingerprint
 
+_NOT_USERS = ("torch", "samebits", "contextlib")
 
-def _users_line() -> tuple[str, int]:
+
+def _users_frame() -> FrameType | None:
     """The innermost caller outside torch and samebits. A GPU's backward thread has none."""
     frame = inspect.currentframe()
-    while frame is not None:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package not in ("torch", "samebits", "contextlib"):
-            return frame.f_code.co_filename, frame.f_lineno
+    while (
+        frame is not None and str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_USERS
+    ):
         frame = frame.f_back
-    return "<backward>", 0
+    return frame
+
+
+def _line(frame: FrameType | None) -> tuple[str, int]:
+    return ("<backward>", 0) if frame is None else (frame.f_code.co_filename, frame.f_lineno)
 
 
 def _source() -> str:
-    file, line = _users_line()
+    file, line = _line(_users_frame())
     node = torch._C._current_autograd_node()
     return f"{file}:{line}" + ("" if node is None else f", in {node.name()}")
 
@@ -53,7 +59,10 @@ class Witness:
             self.audit.gaps.append(gap)
         else:
             text = f"reproducible: {gap}. torch runs it, so results may differ between machines"
-            warnings.warn_explicit(text, UserWarning, *_users_line())
+            frame = _users_frame()
+            # As warnings.warn does, so that Python's filters can hush it in a later block.
+            seen = frame and frame.f_globals.setdefault("__warningregistry__", {})
+            warnings.warn_explicit(text, UserWarning, *_line(frame), registry=seen)
 
     def digest(self, values: Any) -> str:
         """The fingerprint of the tensors and numbers in a nest, less any that have none."""

@@ -50,7 +50,9 @@ def _bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
     if mask.dtype is not torch.bool:
         if not mask.is_floating_point():
             raise BadTypeError(f"{_NAME}: attn_mask must be bool or floating, got {mask.dtype}")
-        return mask.to(dtype)
+        if mask.dtype is dtype:
+            return mask
+        return mask.to(dtype).masked_fill(mask == torch.finfo(mask.dtype).min, -torch.inf)
     for dim, stride in enumerate(mask.stride()):
         if stride == 0 and mask.shape[dim] > 1:
             mask = mask.narrow(dim, 0, 1)
@@ -99,4 +101,7 @@ def _attention(
     scale = _default_scale(query.shape[-1]) if scale is None else scale
     random_key = draw_key(_NAME, None, for_torch=True) if dropout_p > 0 else None
     result: Tensor = call("_attention", *tensors, bias, is_causal, scale, dropout_p, random_key)
-    return result.flatten(-4, -3) if grouped else result
+    result = result.flatten(-4, -3) if grouped else result
+    if query.dim() == 4 and query.stride(1) < query.stride(2) and min(query.shape[1:3]) > 1:
+        return result.transpose(1, 2).contiguous().transpose(1, 2)  # As torch lays it out.
+    return result

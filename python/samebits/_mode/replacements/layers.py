@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._errors import BadValueError
+from samebits._dtypes import name_of
+from samebits._errors import BadTypeError, BadValueError
 from samebits._mode.table import replaces
 from samebits._native import raw
 
@@ -60,7 +61,7 @@ def _rms_norm(
         )
     eps = torch.finfo(input.dtype).eps if eps is None else eps
     result = input * torch.rsqrt(input.square().mean(dims, keepdim=True) + eps)
-    return result if weight is None else result * weight
+    return result if weight is None else (result * weight).to(input.dtype)
 
 
 @replaces("_weight_norm", early=True)
@@ -81,6 +82,8 @@ def _targets(
     input: Tensor, target: Tensor, weight: Any, ignored: int
 ) -> tuple[int, Tensor, Tensor, Tensor]:
     """The dim of the classes, each target's class, whether it counts, and its weight."""
+    if target.dtype not in (torch.int64, torch.uint8):
+        raise BadTypeError(f"nll_loss: target must be int64, got {name_of(target.dtype)}")
     dim = min(1, input.dim() - 1)
     if input.dim() == 1 and target.numel() == 1:
         target = target.reshape(())

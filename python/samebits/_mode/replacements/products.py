@@ -1,7 +1,9 @@
 """Matrix products. Every element is one dot product, with anything else added after it."""
 
+import itertools
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from samebits import _matmul
@@ -22,6 +24,22 @@ def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if bias is None or bias.shape == weight.shape[:-1]:
         return _matmul.linear(input, weight, bias)
     return _matmul.linear(input, weight) + bias
+
+
+@replaces("tensordot", early=True, integers=True)
+def _tensordot(a: Tensor, b: Tensor, a_dims: list[int], b_dims: list[int]) -> Tensor:
+    count = len(a_dims)
+    a, b = a.movedim(a_dims, list(range(-count, 0))), b.movedim(b_dims, list(range(count)))
+    kept = a.shape[: a.dim() - count], b.shape[count:]
+    shared = torch.broadcast_shapes(a.shape[len(kept[0]) :], b.shape[:count])  # type: ignore[no-untyped-call]
+    a = a.expand((*kept[0], *shared)).reshape(kept[0].numel(), shared.numel())
+    b = b.expand((*shared, *kept[1])).reshape(shared.numel(), kept[1].numel())
+    return _matmul.matmul(a, b).view((*kept[0], *kept[1]))
+
+
+@replaces("linalg_vecdot", early=True)
+def _vecdot(a: Tensor, b: Tensor, *, dim: int = -1) -> Tensor:
+    return (a * b).sum(dim)
 
 
 def _check(name: str, a: Tensor, b: Tensor, dims: tuple[int, int], out_dtype: Any) -> None:
@@ -79,3 +97,29 @@ def _addr(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1)
 def _addbmm(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     _check("addbmm", a, b, (3, 3), None)
     return _onto(input, raw["matmul"](a.transpose(0, 1).flatten(1), b.flatten(0, 1)), beta, alpha)
+
+
+@replaces("_grouped_mm")
+def _grouped(
+    a: Tensor, b: Tensor, ends: Tensor | None = None, bias: Any = None, out_dtype: Any = None
+) -> Any:
+    """One product for each expert. A factor of 2 dims is cut at `ends`."""
+    if bias is not None or out_dtype not in (None, a.dtype):
+        raise NotCoveredError("with a bias or out_dtype")
+    if ends is None:
+        _check("grouped_mm", a, b, (3, 3), None)
+        return raw["matmul"](a, b)
+    cuts = [slice(*each) for each in itertools.pairwise([0, *ends.tolist()])]
+    dims = a.dim(), b.dim()
+    if dims == (2, 2):
+        return torch.stack([raw["matmul"](a[:, cut], b[cut]) for cut in cuts])
+    if dims == (3, 2):
+        return _grouped(b.mT, a.mT, ends).mT.contiguous()
+    if dims != (2, 3) or len(cuts) != len(b):
+        raise BadValueError(
+            f"grouped_mm: {tuple(a.shape)} and {tuple(b.shape)} do not make {len(cuts)} groups"
+        )
+    result = a.new_zeros(len(a), b.shape[-1])
+    for cut, each in zip(cuts, b, strict=True):
+        raw["matmul"](a[cut], each, result[cut])
+    return result

@@ -176,7 +176,13 @@ def _randint_like(input: Tensor, *bounds: Any, generator: Any = None, **options:
 
 @replaces("dropout", early=True)
 def _dropout(input: Tensor, p: float, train: bool) -> Tensor:
-    return dropout(input, p, train)
+    result = dropout(input, p, train)
+    # torch keeps the input's layout.
+    return (
+        result
+        if result is input or input.is_contiguous()
+        else torch.empty_like(input).copy_(result)
+    )
 
 
 @replaces("dropout_", early=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from samebits._mode.table import Rule, enter, replaces
+from samebits._mode.table import replaces
 from samebits.nn._rnn import run_layers, run_step
 
 
@@ -48,5 +48,3 @@ def _layers(name: str) -> None:
 
 _layers("lstm")
 _layers("gru")
-# Not covered. torch would break these up on a CPU, and hand them to cuDNN on a GPU.
-enter("rnn_relu rnn_tanh", Rule(early=True))

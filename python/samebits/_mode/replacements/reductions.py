@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from samebits._dtypes import name_of
+from samebits._errors import BadTypeError, BadValueError
 from samebits._mode.operands import cast, is_inexact
 from samebits._mode.table import replaces
 from samebits._native import call, raw
@@ -57,11 +59,13 @@ def _prod(
     return (last if keepdim else last.squeeze(dim)).clone()
 
 
-@replaces("var_mean", composed=True)
-def _var_mean(
+def _moments(
     input: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """In two passes, which keeps the digits where the mean is large."""
+    """The variance and the mean, in two passes of float64, where no float32's square overflows."""
+    if not input.is_floating_point():
+        raise BadTypeError(f"var: input must be floating, got {name_of(input.dtype)}")
+    input = input.double()
     mean = input.mean(dim, keepdim=True)
     squares = torch.sum((input - mean).square(), dim, keepdim)
     count = squares.new_full((), input.numel() // max(mean.numel(), 1))
@@ -69,14 +73,37 @@ def _var_mean(
     return squares / freedom, mean.view(squares.shape)
 
 
-@replaces("std_mean", composed=True)
-def _std_mean(*args: Any, **options: Any) -> tuple[Tensor, Tensor]:
-    variance, mean = _var_mean(*args, **options)
-    return variance.sqrt(), mean
+def _spread(name: str) -> None:
+    @replaces(f"{name}_mean", composed=True)
+    def with_mean(input: Tensor, *args: Any, **options: Any) -> tuple[Tensor, Tensor]:
+        variance, mean = _moments(input, *args, **options)
+        return (variance if name == "var" else variance.sqrt()).to(input.dtype), mean.to(
+            input.dtype
+        )
+
+    replaces(name, composed=True)(lambda *args, **options: with_mean(*args, **options)[0])
 
 
-replaces("var", composed=True)(lambda *args, **options: _var_mean(*args, **options)[0])
-replaces("std", composed=True)(lambda *args, **options: _std_mean(*args, **options)[0])
+_spread("var")
+_spread("std")
+
+
+@replaces("histc", composed=True)
+def _histc(input: Tensor, bins: int = 100, min: Any = 0, max: Any = 0) -> Tensor:
+    values = input.double().flatten()
+    low, high = (
+        values.aminmax()
+        if min == max and values.numel()
+        else map(values.new_full, [(), ()], (min, max))
+    )
+    if low == high:
+        low, high = low - 1, high + 1
+    if not (bins > 0 and low < high and (high - low).isfinite()):
+        raise BadValueError(
+            f"histc: needs bins and a finite range, got {bins} from {low} to {high}"
+        )
+    places = (values[(low <= values) & (values <= high)] - low) * bins / (high - low)
+    return places.long().clamp(max=bins - 1).bincount(minlength=bins).to(input.dtype)
 
 
 @replaces("linalg_vector_norm norm", composed=True)

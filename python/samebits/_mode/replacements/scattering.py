@@ -20,6 +20,16 @@ from samebits._mode.table import NotCoveredError, replaces
 from samebits._native import raw
 
 
+def _groups(keys: Tensor, limit: int) -> Any:
+    """The distinct keys in order, and the place of each key among those."""
+    if limit > 8 * len(keys):
+        return torch.unique(keys, return_inverse=True)
+    present = keys.new_zeros(limit, dtype=torch.bool).index_fill_(
+        0, keys, True
+    )  # Quicker than a sort.
+    return present.nonzero().view(-1), present.cumsum(0).sub_(1).index_select(0, keys)
+
+
 def _write(
     name: str,
     target: Tensor,
@@ -43,17 +53,25 @@ def _write(
         for end in map(int, index.aminmax()) if index.numel() else ():
             if not lowest <= end < size:
                 raise BadIndexError(f"{name}: an index must lie in [{lowest}, {size}), got {end}")
-        key = key * size + index.to(target.device, torch.int64) % max(size, 1)
+        index = index.to(target.device, torch.int64)
+        key = key * size + (torch.where(index < 0, index + size, index) if wraps else index)
     rest = target.shape[len(indices) :]
     rows = values.expand((*key.shape, *rest)).reshape(key.numel(), math.prod(rest))
     if rows.numel() == 0:
         return
 
-    distinct, group = torch.unique(key.flatten(), return_inverse=True)
-    places = torch.unravel_index(distinct, target.shape[: len(indices)])
+    indexed = target.shape[: len(indices)]
+    distinct, group = _groups(key.flatten(), indexed.numel())
+    if target.is_contiguous():
+        target = target.view(-1, *rest)
+        places: tuple[Tensor, ...] = (distinct,)
+    else:
+        places = torch.unravel_index(distinct, indexed)
     if not accumulate:
         order = torch.arange(len(group), device=group.device)
-        rows = rows[torch.zeros_like(distinct).scatter_reduce_(0, group, order, "amax")]
+        rows = rows.index_select(
+            0, torch.zeros_like(distinct).scatter_reduce_(0, group, order, "amax")
+        )
     elif is_inexact(target.dtype):
         require(target.dtype)
         rows = raw["embedding_backward"](rows, group, len(distinct), None, False)
@@ -83,6 +101,7 @@ def _index_put(
     if (
         target.is_meta or not given or (len(given) == len(masks) == 1 and not accumulate)
     ):  # No repeats.
+        values = values if values.dim() else cast(values, target.dtype)
         is_word = target.dtype in WORDS and values.dtype is target.dtype
         to, words = (as_words(each) if is_word else each for each in (target, values))
         torch.ops.aten.index_put_(to, indices, words, accumulate)
