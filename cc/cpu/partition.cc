@@ -38,7 +38,8 @@ Grid partition_recurrence(int threads, const RecurrentWork& work) {
   const int64_t rows_worth_a_part = work.steps == 1 ? 8 * kTileRows : kTileRows;
   if (work.batch >= tasks * rows_worth_a_part) return {tasks, 1};
 
-  const int each_step = count_tasks(threads, step, kProductGrain);
+  // A meeting after every step costs more than a handover, as the parts also trade their h.
+  const int each_step = count_tasks(threads, step, 2 * kProductGrain);
   const auto columns = static_cast<int>(smaller(each_step, work.unit_blocks));
   const Grid by_units = {static_cast<int>(smaller(each_step / columns, work.batch)), columns};
   const Grid by_rows = {static_cast<int>(smaller(tasks, work.batch)), 1};

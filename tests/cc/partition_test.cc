@@ -62,6 +62,13 @@ TEST(Partition, RecurrentLayersSplitEvenly) {
   }
 }
 
+TEST(Partition, ShortStepsStayOnOneThread) {
+  constexpr int64_t kWeights = int64_t{4} * 128 * 128;
+  for (const int64_t steps : {1, 100}) {
+    EXPECT_EQ(partition_recurrence(kThreads, {steps, 1, 16, kWeights, kWeights}).parts(), 1);
+  }
+}
+
 // Claims many threads, and notes the most tasks that it is given at once.
 class Counter final : public Executor {
  public:

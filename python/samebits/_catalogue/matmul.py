@@ -12,7 +12,7 @@ from samebits._catalogue.inputs import FLOATS, Inputs, laid_out, spread
 Shape = tuple[int, ...]
 
 # (M, K, N) on both sides of each edge: the CPU's tiles of 6 rows and 8 to 64 columns and its blocks
-# of 96, 128 and 256; the GPU's tiles of 32, 64 and 128 and slices of 16 and 32; leaves and groups.
+# of 48, 96 and 256; the GPU's tiles of 32, 64 and 128 and slices of 16 and 32; leaves and groups.
 _SIZES = [
     (1, 1, 1),
     (3, 0, 5),
