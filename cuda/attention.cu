@@ -6,7 +6,7 @@ namespace {
 
 // A walker of numerics/rows.h that gives a row of up to kMaxKeys elements to one warp.
 template <class T>
-struct WarpRow {
+struct WarpRow : Reducing<WarpRow<T>> {
   template <class Reduction, class Term>
   __device__ __forceinline__ T reduce(const Term& term) const {
     T of_blocks = Reduction::kStart;
@@ -21,14 +21,6 @@ struct WarpRow {
     return fold_warp<Reduction>(of_blocks);
   }
 
-  template <class Term>
-  __device__ __forceinline__ T sum(const Term& term) const {
-    return reduce<numerics::Sum>(term);
-  }
-  template <class Term>
-  __device__ __forceinline__ T largest(const Term& term) const {
-    return reduce<numerics::Largest>(term);
-  }
   template <class Body>
   __device__ __forceinline__ void each(const Body& body) const {
     for (int i = lane_in_warp(); i < size; i += kWarpSize) body(Element<T>{i});
@@ -56,7 +48,7 @@ struct WarpRows {
   }
 
   __device__ __forceinline__ WarpRow<T> walker(int64_t size) const {
-    return {static_cast<int>(size)};
+    return {{}, static_cast<int>(size)};
   }
 };
 

@@ -9,7 +9,7 @@ using numerics::kSumBlock;
 // The walker of numerics/rows.h. A row of one block has a warp to itself. A longer one has a whole
 // CUDA block, whose warps take its blocks in turn. An element stays with one thread throughout.
 template <class T>
-struct Row {
+struct Row : Reducing<Row<T>> {
   __device__ __forceinline__ int warp() const { return size > kSumBlock ? warp_in_block() : 0; }
 
   template <class Reduction, class Term>
@@ -39,15 +39,6 @@ struct Row {
       }
     }
     return fold_warp<Reduction>(of_groups);
-  }
-
-  template <class Term>
-  __device__ __forceinline__ T sum(const Term& term) const {
-    return reduce<numerics::Sum>(term);
-  }
-  template <class Term>
-  __device__ __forceinline__ T largest(const Term& term) const {
-    return reduce<numerics::Largest>(term);
   }
 
   template <class Body>
@@ -89,7 +80,8 @@ __global__ __launch_bounds__(kThreads,
   const int64_t index = shape.size > kSumBlock ? blockIdx.x : global_thread() / kWarpSize;
   if (index >= shape.outer * inner) return;
   const int64_t column = index % inner;
-  walk.formula(Row<T>{index, shape.size, (index - column) * shape.size + column, inner, shared});
+  walk.formula(
+      Row<T>{{}, index, shape.size, (index - column) * shape.size + column, inner, shared});
 }
 
 template <class Formula>

@@ -19,7 +19,7 @@ struct CellTraits {
   int gates = 0;
   int saved = 0;                // Values kept for backward, for each unit.
   bool memory_is_h = false;     // The cell has no state beside h.
-  bool split_gradient = false;  // d_zh differs from d_zx.
+  bool split_gradient = false;  // d_zh differs from d_zx, in the last gate alone.
 };
 
 // i = sigmoid(z0), o = sigmoid(z1), g = elu(z2), c' = c + g i, h' = tanh(c') o.

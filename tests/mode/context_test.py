@@ -1,16 +1,10 @@
-"""Entering and leaving, gaps, optimizers, and audits."""
+"""Entering and leaving, and gaps."""
 
 import asyncio
 import concurrent.futures
-import contextlib
-import copy
 import inspect
-import io
-import json
-import tempfile
 import threading
 import warnings
-from pathlib import Path
 
 import pytest
 import torch
@@ -19,24 +13,8 @@ from torch import nn
 from torch.nn import functional
 
 import samebits
-from samebits._diff import diff
 from tests.bits import assert_same
-
-
-def next_line():
-    return f"{__file__}:{inspect.currentframe().f_back.f_lineno + 1}"
-
-
-def probe():
-    """Differs between stock torch and the mode in each way that the mode takes hold."""
-    torch.manual_seed(0)
-    weight = torch.linspace(-1, 1, 3000).view(10, 300).requires_grad_()
-    output = functional.dropout(functional.linear(weight, weight))
-    output.sum().backward()
-    torch.optim.Adam([weight]).step()
-    return samebits.fingerprint(
-        [output, weight, torch.rand(3), bool(torch.backends.mha.get_fastpath_enabled())]
-    )
+from tests.mode.models import probe
 
 
 def patches():
@@ -194,176 +172,3 @@ class ContextTest(parameterized.TestCase):
                 with torch.no_grad():
                     write(y)
                 y.sum().backward()
-
-
-class OptimizerTest(parameterized.TestCase):
-    @parameterized.parameters(
-        ("SGD", {"momentum": 0.9, "nesterov": True, "weight_decay": 0.1}),
-        ("SGD", {"foreach": True}),
-        ("Adam", {"amsgrad": True, "weight_decay": 0.1}),
-        ("Adam", {"foreach": True}),
-        ("AdamW", {}),
-        ("AdamW", {"fused": True}),
-    )
-    def test_step_is_ours(self, name, options):
-        def run(library, context):
-            torch.manual_seed(0)
-            a, b = (torch.randn(999, requires_grad=True) for _ in range(2))
-            groups = [{"params": [a]}, {"params": [b], "lr": 0.3}]
-            optimizer = getattr(library.optim, name)(groups, lr=0.1, **options)
-            scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.5)  # Which holds `step`.
-            seen = []
-            optimizer.register_step_post_hook(lambda *_: seen.append(b.detach().clone()))
-
-            def closure():
-                a.grad, b.grad = b.detach().clone(), a.detach().clone()
-                return 7
-
-            with context:
-                for _ in range(3):
-                    self.assertEqual(optimizer.step(closure), 7)
-                    scheduler.step()
-            return samebits.fingerprint([a, seen, optimizer.state_dict()["state"]])
-
-        expected = run(samebits, contextlib.nullcontext())
-        self.assertEqual(run(torch, samebits.reproducible()), expected)
-        self.assertEqual(run(samebits, samebits.reproducible()), expected)
-        if name != "SGD":  # Whose stock arithmetic is ours on some CPUs.
-            self.assertNotEqual(run(torch, contextlib.nullcontext()), expected)
-
-    def test_gap_leaves_no_step_half_taken(self):
-        params = [torch.ones(2, dtype=dtype) for dtype in (torch.float32, torch.bfloat16)]
-        for param in params:
-            param.grad = param.clone()
-        optimizer = torch.optim.SGD([{"params": [param]} for param in params], lr=0.5)
-        with samebits.reproducible(), self.assertRaisesRegex(samebits.Error, "SGD.step.*bfloat16"):
-            optimizer.step()
-        self.assertEqual([param[0] for param in params], [1, 1])
-        self.assertIn("SGD.step", [gap.operator for gap in samebits.audit(optimizer.step).gaps])
-        self.assertEqual([param[0] for param in params], [0.5, 0.5])
-
-    def test_subclass_with_its_own_step_is_a_gap(self):
-        class Mine(torch.optim.Adam):
-            def step(self):
-                return super().step()
-
-        with samebits.reproducible(), self.assertRaisesRegex(samebits.Error, "Mine.step"):
-            Mine([torch.ones(1)]).step()
-
-
-class AuditTest(parameterized.TestCase):
-    def setUp(self):
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-
-    def file(self, content=b""):
-        path = self.folder / str(len(list(self.folder.iterdir())))
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return str(path)
-
-    def saved(self, report):
-        path = self.file()
-        report.save(path)
-        return path
-
-    def diff(self, a, b):
-        with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.redirect_stderr(text):
-            return diff(a, b), text.getvalue()
-
-    def test_lists_every_gap_once(self):
-        def function(x, *, times):
-            with samebits.reproducible():
-                for _ in range(times):
-                    line = next_line()
-                    x = (x.lgamma() % 3).exp()
-            return x, line
-
-        report = samebits.audit(function, torch.ones(2), times=2)
-        x, line = report.result
-        self.assertEqual(
-            report.gaps,
-            [("aten.lgamma", "", line), ("aten.remainder", "for floating-point numbers", line)],
-        )
-        self.assertEqual(
-            [step.operator for step in report.steps],
-            ["aten.lgamma", "aten.remainder", "aten.exp"] * 2,
-        )
-        self.assertIn(f"aten.lgamma is not covered ({line})", str(report))
-        assert_same(x, torch.ones(2))
-
-    def test_records_nothing_that_is_uninitialised_or_varies_by_device(self):
-        def steps(garbage):
-            x, addend = torch.ones(1, 2, 2), torch.full((1,), garbage)
-            report = samebits.audit(
-                lambda: (addend.baddbmm(x, x, beta=0), functional.one_hot(torch.arange(2)))
-            )
-            return report.steps
-
-        self.assertLen(steps(1.0), 1)
-        self.assertEqual(steps(1.0), steps(2.0))
-
-    def test_error_keeps_the_gaps(self):
-        with self.assertRaises(IndexError) as raised:
-            samebits.audit(lambda: torch.ones(1).lgamma()[3])
-        self.assertIn("aten.lgamma is not covered", raised.exception.__notes__[0])
-
-    def test_gives_the_bits_of_the_mode(self):
-        with samebits.reproducible():
-            expected = probe()
-        first, second = samebits.audit(probe), samebits.audit(probe)
-        self.assertEqual((first.result, first.gaps), (expected, []))
-        self.assertContainsSubset(
-            ["samebits.linear", "Adam.step"], [step.operator for step in first.steps]
-        )
-        self.assertEqual(
-            self.diff(self.saved(first), self.saved(second)),
-            (0, f"{len(first.steps)} operators, all the same\n"),
-        )
-
-    def test_diff_of_different_paths(self):
-        x = torch.ones(2)
-        calls = (lambda: x.abs().exp(), lambda: x.abs().log(), x.abs)
-        exp, log, short = (self.saved(samebits.audit(call)) for call in calls)
-        status, text = self.diff(exp, log)
-        self.assertEqual(status, 1)
-        self.assertRegex(text, "different paths at operator 2: .* has aten.exp .* has aten.log")
-        self.assertIn(f"{short} has ended", self.diff(exp, short)[1])
-
-    def test_diff_tells_a_gap_from_other_inputs(self):
-        tiny = torch.tensor([1e-40, 3])
-
-        def run(factor=2):
-            return self.saved(
-                samebits.audit(lambda: (tiny.abs() * factor).fmax(tiny).deg2rad().exp())
-            )
-
-        first = run()
-        self.assertRegex(self.diff(first, run(3))[1], "operator 2, aten.mul .*: its inputs differ")
-        self.addCleanup(torch.set_flush_denormal, False)
-        torch.set_flush_denormal(True)
-        self.assertRegex(
-            self.diff(first, run())[1], "context_test.py:.*results differ, and it is not covered"
-        )
-
-    @parameterized.parameters("utf-8", "utf-8-sig", "utf-16")
-    def test_file_reads_however_it_was_saved(self, encoding):
-        path = self.saved(samebits.audit(torch.exp, torch.ones(1)))
-        text = Path(path).read_text().replace("\n", "\r\n")
-        self.assertEqual(self.diff(path, self.file(text.encode(encoding)))[0], 0)
-
-    def test_bad_files(self):
-        good = self.saved(samebits.audit(torch.exp, torch.ones(1)))
-        saved, checkpoint = json.loads(Path(good).read_text()), io.BytesIO()
-        torch.save({}, checkpoint)
-        number = copy.deepcopy(saved)
-        number["steps"][0]["result"] = 3
-        for content, message in (
-            (json.dumps(saved)[:-9], "cannot read"),
-            ("{}", "not an audit"),
-            (json.dumps(saved | {"version": 2}), "version 2"),
-            (json.dumps(saved | {"steps": [{}]}), "lack their fields"),
-            (json.dumps(number), "not a string"),
-            (checkpoint.getvalue(), "is a checkpoint"),
-        ):
-            status, text = self.diff(good, self.file(content))
-            self.assertEqual(status, 2)
-            self.assertIn(message, text)

@@ -127,5 +127,17 @@ def trained_fingerprint(kind, device="cpu"):
     return samebits.fingerprint([run, logits.softmax(-1).multinomial(1)])[:16]
 
 
+def probe():
+    """Differs between stock torch and the mode in each way that the mode takes hold."""
+    torch.manual_seed(0)
+    weight = torch.linspace(-1, 1, 3000).view(10, 300).requires_grad_()
+    output = functional.dropout(functional.linear(weight, weight))
+    output.sum().backward()
+    torch.optim.Adam([weight]).step()
+    return samebits.fingerprint(
+        [output, weight, torch.rand(3), bool(torch.backends.mha.get_fastpath_enabled())]
+    )
+
+
 if __name__ == "__main__":
     print(json.dumps({kind: trained_fingerprint(kind) for kind in KINDS}))
