@@ -71,12 +71,13 @@ def report() -> None:
             print(f"| {cell} {shape} | {ours:.1f} MiB | {theirs:.1f} MiB |", flush=True)
 
     print("\n| Ten times the | Time | Peak memory | Of which results |\n|---|--:|--:|--:|")
-    long, wide = (2000, 32, 32, 32), (32, 2000, 32, 32)
+    # The wide batch is so quick that it counts whether a result fits the cache of freed memory.
+    long, wide = (2000, 32, 32, 32), (32, 20000, 32, 32)
     output = 10 * 2000 * 32 * 32 * 4 / 2**20
     for name, prepare, results in [
         ("elements of exp, from 20 Mi", partial(_function, "exp"), 800),
         (f"steps of LSTM {long}", partial(_layer, True, "LSTM", long, 0, False), output),
-        (f"batch of LSTM {wide}", partial(_layer, True, "LSTM", wide, 1, False), output),
+        (f"batch of LSTM {wide}", partial(_layer, True, "LSTM", wide, 1, False), 10 * output),
         (f"steps of GRU {long}, with backward", partial(_layer, True, "GRU", long, 0, True), 0),
     ]:
         (small_peak, small_time), (peak, time) = _measure(prepare, 1), _measure(prepare, 10)

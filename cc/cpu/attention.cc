@@ -29,7 +29,9 @@ void multiply_skipping(Isa isa, const SkippingProductJob& job, int64_t pair, Ran
   numerics::Span next = span_of(rows.begin);
   for (int64_t row = rows.begin, end = row; row < rows.end; row = end) {
     numerics::Span shared = next;
-    while (++end < rows.end && (next = span_of(end)).first == shared.first) {
+    for (++end; end < rows.end; ++end) {
+      next = span_of(end);
+      if (next.first != shared.first) break;
       shared.size = larger(shared.size, next.size);
     }
     multiply(isa,

@@ -25,7 +25,7 @@ template <class T>
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const T* const out = job.out_row<T>(pair, row);
     int64_t nans = 0;
-    for (int64_t j = 0; j < job.n; ++j) nans += out[j] != out[j] ? 1 : 0;
+    for (int64_t j = 0; j < job.n; ++j) nans += __builtin_isnan(out[j]) ? 1 : 0;
     if (nans > 0) for_each_stretch<T, 4>(job.n, [&](auto at) { job.run<T>(pair, row, at); });
   }
 }
