@@ -3,7 +3,7 @@
 tools/bazel run //tests/mode:real_models
 
 It downloads distilgpt2 and all-MiniLM-L6-v2 from the Hugging Face Hub, prints one fingerprint for
-each check, and exits with 1 if the settings disagree.
+each check, and exits with 1 unless every setting gives the expected ones.
 """
 
 import json
@@ -17,6 +17,15 @@ from tests.bits import assert_same
 from tests.mode import models, settings
 
 _ONCE = flags.DEFINE_bool("once", False, "Runs in this process alone, and prints JSON.")
+
+# How each fingerprint starts, with the pinned torch and transformers.
+_EXPECTED = {
+    "distilgpt2 logits": "e4ea8375f130ea1c",
+    "distilgpt2 sampling": "2cf0d0dafcaef59a",
+    "distilgpt2 after 20 steps": "d92fc78921a49a52",
+    "MiniLM embeddings": "3422501ece3169bd",
+    "LSTM after 200 steps": "f0a0ccaa2b535ff3",
+}
 
 _SENTENCES = [
     "The keeper climbed the stairs at dusk, lit the lamp, and wrote the weather in the log.",
@@ -122,7 +131,10 @@ def main(_):
         runs.append(settings.run("tests.mode.real_models", setting, "--once"))
     for name in runs[0]:
         print(f"{name:<28}", *sorted({run[name] for run in runs}))
-    return int(any(run != runs[0] for run in runs))
+    if all(run[name].startswith(start) for run in runs for name, start in _EXPECTED.items()):
+        return 0
+    print(f"These are not all the expected ones, which start {_EXPECTED}")
+    return 1
 
 
 if __name__ == "__main__":

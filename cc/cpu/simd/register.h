@@ -77,7 +77,8 @@ struct Register {
   }
   SAMEBITS_INLINE static void store(Raw x, T* to) { hn::StoreU(x, Tag(), to); }
   SAMEBITS_INLINE static void store_first(Raw x, T* to, int64_t count) {
-    hn::StoreN(x, Tag(), to, count);
+    // A masked store takes AMD's cores some twenty cycles, even with every lane on.
+    count == lanes<T>(kIsa) ? store(x, to) : hn::StoreN(x, Tag(), to, count);
   }
   SAMEBITS_INLINE static Raw negate(Raw x) { return hn::Neg(x); }
   SAMEBITS_INLINE static Raw fma(Raw a, Raw b, Raw c) { return hn::MulAdd(a, b, c); }

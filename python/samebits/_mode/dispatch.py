@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from samebits._mode.overloads import COMPOSITE, Overload, Survey, is_dense, overload_of
 from samebits._mode.table import NotCoveredError
 from samebits._mode.witness import Witness
+from samebits._native import call
 
 Arguments = tuple[Any, ...]
 
@@ -34,7 +35,7 @@ class Mode(TorchDispatchMode):
     ) -> Any:
         kwargs = kwargs or {}
         if isinstance(func, HigherOrderOperator):  # Such as torch.cond, which hides what it calls.
-            self.witness.gap(f"torch.{func.name()}", "")
+            self.witness.gap(f"torch.{func.__name__}", "")
             return func(*args, **kwargs)
         overload = overload_of(func)
         if overload.passes and is_dense(args):
@@ -114,3 +115,15 @@ def current() -> Mode | None:
         if isinstance(mode := torch._C._get_dispatch_stack_at(depth), Mode):
             return mode
     return None
+
+
+def call_ours(name: str, *args: Any) -> Any:
+    """Runs our operator for an `early` rule, sparing inference a second trip through the mode."""
+    mode = torch._C._get_dispatch_stack_at(torch._C._len_torch_dispatch_stack() - 1)
+    if torch.is_grad_enabled() or not isinstance(mode, Mode) or mode.records:
+        return call(name, *args)
+    torch._C._pop_torch_dispatch_stack(None)
+    try:
+        return call(name, *args)
+    finally:
+        torch._C._push_on_torch_dispatch_stack(mode)

@@ -133,6 +133,6 @@ def inside(strict: bool, audit: Audit | None) -> Iterator[None]:
             if audit is None and outer.records:
                 witness = outer.witness
         # TorchScript's optimizer fuses operators out of sight, and has derivatives of its own.
-        stack.enter_context(torch.jit.optimized_execution(False))
+        stack.enter_context(torch.jit.optimized_execution(False))  # type: ignore[attr-defined]
         with Mode(witness, records=witness.audit is not None):
             yield

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from samebits import _exact
 from samebits._errors import BadTypeError, BadValueError
+from samebits._mode.dispatch import call_ours
 from samebits._mode.table import replaces
 from samebits._native import call
 from samebits._random import draw_key
@@ -100,7 +101,9 @@ def _attention(
 
     scale = _default_scale(query.shape[-1]) if scale is None else scale
     random_key = draw_key(_NAME, None, for_torch=True) if dropout_p > 0 else None
-    result: Tensor = call("_attention", *tensors, bias, is_causal, scale, dropout_p, random_key)
+    result: Tensor = call_ours(
+        "_attention", *tensors, bias, is_causal, scale, dropout_p, random_key
+    )
     result = result.flatten(-4, -3) if grouped else result
     if query.dim() == 4 and query.stride(1) < query.stride(2) and min(query.shape[1:3]) > 1:
         return result.transpose(1, 2).contiguous().transpose(1, 2)  # As torch lays it out.

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits import _matmul
 from samebits._errors import BadValueError
+from samebits._mode.dispatch import call_ours
 from samebits._mode.operands import pointwise, require
 from samebits._mode.replacements.arithmetic import add
 from samebits._mode.table import NotCoveredError, replaces
@@ -15,26 +15,26 @@ from samebits._native import raw
 
 
 @replaces("matmul", early=True, integers=True)
-def _any_product(input: Tensor, other: Tensor) -> Tensor:
-    return _matmul.matmul(input, other)
+def _any_product(input: Tensor, other: Tensor) -> Any:
+    return call_ours("matmul", input, other)
 
 
 @replaces("linear", early=True, integers=True)
-def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     if bias is None or bias.shape == weight.shape[:-1]:
-        return _matmul.linear(input, weight, bias)
-    return _matmul.linear(input, weight) + bias
+        return call_ours("linear", input, weight, bias)
+    return call_ours("linear", input, weight, None) + bias
 
 
 @replaces("tensordot", early=True, integers=True)
-def _tensordot(a: Tensor, b: Tensor, a_dims: list[int], b_dims: list[int]) -> Tensor:
+def _tensordot(a: Tensor, b: Tensor, a_dims: list[int], b_dims: list[int]) -> Any:
     count = len(a_dims)
     a, b = a.movedim(a_dims, list(range(-count, 0))), b.movedim(b_dims, list(range(count)))
     kept = a.shape[: a.dim() - count], b.shape[count:]
     shared = torch.broadcast_shapes(a.shape[len(kept[0]) :], b.shape[:count])  # type: ignore[no-untyped-call]
     a = a.expand((*kept[0], *shared)).reshape(kept[0].numel(), shared.numel())
     b = b.expand((*shared, *kept[1])).reshape(shared.numel(), kept[1].numel())
-    return _matmul.matmul(a, b).view((*kept[0], *kept[1]))
+    return call_ours("matmul", a, b).view((*kept[0], *kept[1]))
 
 
 @replaces("linalg_vecdot", early=True)
