@@ -66,7 +66,7 @@ def load(path: str) -> Audit:
     if not isinstance(saved, dict) or saved.get("format") != _FORMAT:
         raise ValueError("it is JSON, but not an audit")
     if saved.get("version") != _VERSION:
-        raise ValueError(f"it is an audit of version {saved.get('version')}, and not {_VERSION}")
+        raise ValueError(f"it is an audit of version {saved.get('version')!r}, and not {_VERSION}")
     try:
         audit = Audit(
             None, [Gap(**each) for each in saved["gaps"]], [Step(**each) for each in saved["steps"]]

@@ -112,7 +112,7 @@ class AuditTest(parameterized.TestCase):
         self.addCleanup(torch.set_flush_denormal, False)
         torch.set_flush_denormal(True)
         self.assertRegex(
-            self.diff(first, run())[1], "context_test.py:.*results differ, and it is not covered"
+            self.diff(first, run())[1], "audit_test.py:.*results differ, and it is not covered"
         )
 
     @parameterized.parameters("utf-8", "utf-8-sig", "utf-16")

@@ -1,7 +1,7 @@
 """C++ targets, built with the project's flags."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
-load(":flags.bzl", "HOST_FLAGS", "SIMD_FLAGS", "STANDARD", "if_strict")
+load(":flags.bzl", "HOST_FLAGS", "SCALAR_FLAGS", "SIMD_FLAGS", "STANDARD", "if_strict")
 
 def _include_prefix():
     """cc/core/x.h is "samebits/core/x.h" and cuda/x.h "samebits/cuda/x.h". Others keep their path."""
@@ -77,7 +77,7 @@ def simd_library(name, srcs, hdrs = [], deps = [], copts = [], testonly = None, 
     # The linker keeps the first copy of an inline function, so the most portable variant leads.
     samebits_library(
         name = name,
-        deps = [variant("scalar")] + select(variants),
+        deps = [variant("scalar", SCALAR_FLAGS)] + select(variants),
         testonly = testonly,
         **kwargs
     )

@@ -37,6 +37,9 @@ def _highway(target):
         "-DSAMEBITS_HWY_TARGET=" + target,
     ]
 
+# A CPU that needs the portable path spends its time in calls of fma, so unrolling only adds size.
+SCALAR_FLAGS = ["-Os"]
+
 # The SIMD instruction sets of each CPU, oldest first. SAMEBITS_HWY_TARGET is the value that
 # HWY_TARGET must have, for the source to assert.
 SIMD_FLAGS = {

@@ -15,7 +15,8 @@ template <class Formula, class T>
   for (int i = 0; i < Formula::kInputs; ++i) rows[i] = inputs[i];
   for (int i = 0; i < Formula::kScalars; ++i) constants[i] = scalars[i];
 
-  for_each_stretch<T, 4>(count, [&]<class Stretch>(Stretch stretch) {
+  constexpr int kRegisters = kIsa == Isa::kScalar ? 1 : 4;
+  for_each_stretch<T, kRegisters>(count, [&]<class Stretch>(Stretch stretch) {
     using V = typename Stretch::V;
     V arguments[Formula::kInputs + Formula::kScalars];
     for (int i = 0; i < Formula::kInputs; ++i) arguments[i] = stretch.load(rows[i]);
