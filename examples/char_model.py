@@ -18,7 +18,7 @@ from tqdm import trange
 
 import samebits
 from examples.char_training import CELLS, SYMBOLS, Run, Settings, windows
-from samebits import _native
+from samebits._core import native
 
 _TEXT = flags.DEFINE_string("text", None, "The file to learn from; by default, a short story.")
 _CELL = flags.DEFINE_enum("cell", Settings.cell, CELLS, "The kind of recurrent layer.")
@@ -120,9 +120,9 @@ def show_equal_bits(run: Run) -> bool:
         return torch.cat(outputs)
 
     found = set()
-    for binding in _native.BINDINGS:
+    for binding in native.BINDINGS:
         # Programs choose with SAMEBITS_BINDING. This private switch shows both in one process.
-        with _native.using(binding=binding):
+        with native.using(binding=binding):
             for how, predict in (("whole", whole), ("step by step", step_by_step)):
                 for company, symbols in (("alone", batch[:, :1]), ("in a batch", batch)):
                     fingerprint = samebits.fingerprint(predict(symbols)[:, 0])

@@ -12,15 +12,6 @@ samebits_py_library(
     deps = ["//python/samebits"],
 )
 
-[
-    pytest_test(
-        name = source.removesuffix(".py"),
-        srcs = [source],
-        deps = [":support"] + (["//tests/mode:support"] if source == "gpu_test.py" else []),
-    )
-    for source in glob(["*_test.py"])
-]
-
 samebits_py_binary(
     name = "write_golden",
     srcs = ["write_golden.py"],

@@ -7,7 +7,7 @@ import platform
 import numpy as np
 
 import samebits
-from samebits import _native
+from samebits._core import native
 
 ISAS = samebits.info()["isas"]
 
@@ -38,7 +38,7 @@ def assert_canonical_nans(array):
 def other_settings():
     """Runs a loop's body under each instruction set, with several thread counts among them."""
     for isa, threads in [*zip(ISAS, (3, 1, 2), strict=False), (ISAS[-1], 2), (ISAS[-1], 5)]:
-        with _native.using(isa=isa, threads=threads):
+        with native.using(isa=isa, threads=threads):
             yield
 
 

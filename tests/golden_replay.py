@@ -11,8 +11,9 @@ import sys
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from samebits import _catalogue, _dtypes
-from samebits._selftest import mismatches
+from samebits import _catalogue
+from samebits._cli.selftest import mismatches
+from samebits._core import dtypes
 
 
 def _integers(*values):
@@ -34,7 +35,7 @@ def _encode(value):
         case np.ndarray():
             low, high = byte_bounds(value) if value.size else (value.ctypes.data,) * 2
             strides = [stride // value.itemsize for stride in value.strides]
-            form = _text(_dtypes.name_of(value.dtype)) + _dims(value.shape) + _dims(strides)
+            form = _text(dtypes.name_of(value.dtype)) + _dims(value.shape) + _dims(strides)
             place = _integers(low % 16, value.ctypes.data - low, high - low)
             return _integers(1) + form + place + ctypes.string_at(low, high - low)
         case bool():
@@ -77,7 +78,7 @@ class Replay:
 
     def _array(self):
         dtype, shape = self._bytes().decode(), self._dims()
-        return np.frombuffer(self._bytes(), _dtypes.for_numpy(dtype)).reshape(shape)
+        return np.frombuffer(self._bytes(), dtypes.for_numpy(dtype)).reshape(shape)
 
     def _value(self):
         return [

@@ -2,8 +2,8 @@ load("//tools/rules:cc.bzl", "samebits_library")
 
 samebits_library(
     name = "ops",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    srcs = glob(["**/*.cc"]),
+    hdrs = glob(["**/*.h"]),
     defines = select({
         "//tools:cuda_enabled": ["SAMEBITS_WITH_CUDA=true"],
         "//conditions:default": ["SAMEBITS_WITH_CUDA=false"],

@@ -1,9 +1,9 @@
 #include "samebits/ops/arithmetic.h"
 
-#include "samebits/ops/broadcast_map.h"
-#include "samebits/ops/call.h"
-#include "samebits/ops/conversion.h"
-#include "samebits/ops/unary.h"
+#include "samebits/ops/internal/broadcast_map.h"
+#include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/conversion.h"
+#include "samebits/ops/internal/unary.h"
 
 namespace samebits {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "samebits/kernels/closeness.h"
-#include "samebits/ops/call.h"
+#include "samebits/ops/internal/call.h"
 
 namespace samebits {
 namespace {

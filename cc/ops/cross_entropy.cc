@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "samebits/kernels/embedding.h"
-#include "samebits/ops/indices.h"
-#include "samebits/ops/reduction.h"
-#include "samebits/ops/row_call.h"
+#include "samebits/ops/internal/indices.h"
+#include "samebits/ops/internal/reduction.h"
+#include "samebits/ops/internal/row_call.h"
 
 namespace samebits {
 namespace {

@@ -1,7 +1,7 @@
 #include "samebits/ops/elementwise.h"
 
-#include "samebits/ops/call.h"
-#include "samebits/ops/unary.h"
+#include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/unary.h"
 
 namespace samebits {
 namespace {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "samebits/kernels/embedding.h"
-#include "samebits/ops/indices.h"
+#include "samebits/ops/internal/indices.h"
 
 namespace samebits {
 

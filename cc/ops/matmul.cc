@@ -1,7 +1,7 @@
 #include "samebits/ops/matmul.h"
 
 #include "samebits/kernels/matmul.h"
-#include "samebits/ops/call.h"
+#include "samebits/ops/internal/call.h"
 
 namespace samebits {
 namespace {

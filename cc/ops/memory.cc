@@ -1,6 +1,6 @@
 #include "samebits/ops/memory.h"
 
-#include "samebits/ops/call.h"
+#include "samebits/ops/internal/call.h"
 
 namespace samebits {
 

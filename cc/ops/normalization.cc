@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "samebits/ops/reduction.h"
-#include "samebits/ops/row_call.h"
+#include "samebits/ops/internal/reduction.h"
+#include "samebits/ops/internal/row_call.h"
 
 namespace samebits {
 namespace {

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "samebits/ops/row_call.h"
+#include "samebits/ops/internal/row_call.h"
 
 namespace samebits {
 namespace {

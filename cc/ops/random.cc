@@ -5,7 +5,7 @@
 
 #include "samebits/kernels/random.h"
 #include "samebits/numerics/random.h"
-#include "samebits/ops/call.h"
+#include "samebits/ops/internal/call.h"
 
 namespace samebits {
 namespace {

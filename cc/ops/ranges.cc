@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "samebits/kernels/progression.h"
-#include "samebits/ops/call.h"
+#include "samebits/ops/internal/call.h"
 
 namespace samebits {
 namespace {

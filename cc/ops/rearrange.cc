@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "samebits/kernels/move.h"
-#include "samebits/ops/call.h"
+#include "samebits/ops/internal/call.h"
 
 namespace samebits {
 namespace {

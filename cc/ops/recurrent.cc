@@ -1,6 +1,6 @@
 #include "samebits/ops/recurrent.h"
 
-#include "samebits/ops/layer.h"
+#include "samebits/ops/internal/layer.h"
 
 namespace samebits {
 

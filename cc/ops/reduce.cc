@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "samebits/ops/reduction.h"
+#include "samebits/ops/internal/reduction.h"
 
 namespace samebits {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "samebits/ops/layer.h"
+#include "samebits/ops/internal/layer.h"
 #include "samebits/serve/weights.h"
 
 namespace samebits::internal {

@@ -18,7 +18,7 @@ std::string text_of(PyObject* string) {
 bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
 
 bool is_bfloat16(const Object& numpy_dtype) {
-  const Object name_of = import("samebits._dtypes").attribute("name_of");
+  const Object name_of = import("samebits._core.dtypes").attribute("name_of");
   return text_of(Object(PyObject_CallOneArg(name_of.get(), numpy_dtype.get())).get()) == "bfloat16";
 }
 

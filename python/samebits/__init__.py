@@ -7,22 +7,22 @@ import importlib as _importlib
 import sys as _sys
 import typing as _typing
 
-from samebits._closeness import allclose, isclose
 from samebits._convert import convert
-from samebits._cross_entropy import cross_entropy
-from samebits._elementwise import elu, erf, exp, expm1, log, sigmoid, sqrt, tanh
-from samebits._embedding import embedding
-from samebits._errors import Error
-from samebits._fingerprint import fingerprint
-from samebits._lltm import lltm, lltm_cell
-from samebits._matmul import linear, matmul
-from samebits._normalization import layer_norm, log_softmax, softmax
-from samebits._random import Generator, dropout, rand, randn
-from samebits._ranges import arange, linspace
-from samebits._rearrange import flip, roll
-from samebits._reductions import mean, sum
-from samebits._reproducible import audit, reproducible
-from samebits._runtime import info, set_num_threads
+from samebits._core.errors import Error
+from samebits._core.fingerprint import fingerprint
+from samebits._core.runtime import info, set_num_threads
+from samebits._functions.closeness import allclose, isclose
+from samebits._functions.cross_entropy import cross_entropy
+from samebits._functions.elementwise import elu, erf, exp, expm1, log, sigmoid, sqrt, tanh
+from samebits._functions.embedding import embedding
+from samebits._functions.lltm import lltm, lltm_cell
+from samebits._functions.matmul import linear, matmul
+from samebits._functions.normalization import layer_norm, log_softmax, softmax
+from samebits._functions.random import Generator, dropout, rand, randn
+from samebits._functions.ranges import arange, linspace
+from samebits._functions.rearrange import flip, roll
+from samebits._functions.reductions import mean, sum
+from samebits._mode.reproducible import audit, reproducible
 
 __all__ = [
     "Error",

@@ -35,13 +35,13 @@ def _info() -> int:
 
 
 def _selftest() -> int:
-    from samebits._selftest import selftest
+    from samebits._cli.selftest import selftest
 
     return 0 if selftest() else 1
 
 
 def _diff(a: str, b: str) -> int:
-    from samebits._diff import diff
+    from samebits._cli.diff import diff
 
     return diff(a, b)
 

@@ -3,7 +3,7 @@
 import warnings
 from typing import TYPE_CHECKING, TypeVar
 
-from samebits._errors import BadTypeError
+from samebits._core.errors import BadTypeError
 
 if TYPE_CHECKING:
     import torch

@@ -18,7 +18,7 @@ from tests.emulator._producer import (
 )
 
 # isort: split
-from samebits._dtypes import BFLOAT16
+from samebits._core.dtypes import BFLOAT16
 
 __all__ = [
     "DeviceArray",

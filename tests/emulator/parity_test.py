@@ -10,7 +10,8 @@ from tests.emulator import gpu
 
 # isort: split
 import samebits
-from samebits import _catalogue, _native
+from samebits import _catalogue
+from samebits._core import native
 
 # Operators that must bring an answer to the host.
 MAY_WAIT = frozenset(
@@ -66,11 +67,11 @@ class ParityTest(parameterized.TestCase):
         self.addCleanup(gpu.take_findings)
         self.checked.add(case)
         expected = run(case, lambda array: array)
-        for binding in _native.BINDINGS:
+        for binding in native.BINDINGS:
             device, multiprocessors = MACHINES[binding]
             gpu.set_multiprocessors(multiprocessors)
             allocations = gpu.live_allocations()
-            with _native.using(binding=binding):
+            with native.using(binding=binding):
                 self.check_on_device(case, expected, device)
             self.assertEmpty(gpu.take_findings())
             self.assertLessEqual(gpu.live_allocations(), allocations, "device memory leaked")

@@ -10,7 +10,7 @@ from tests.emulator import gpu
 
 # isort: split
 import samebits
-from samebits import _native
+from samebits._core import native
 
 SYMBOLS, WIDTH, SIZE, STEPS, BATCH = 11, 6, 8, 5, 3
 NO_LAYOUT = (None, None, None, False)
@@ -33,7 +33,7 @@ class Tiny:
         ]
 
     def run(self, name, *arguments):
-        return _native.raw[name](*arguments)
+        return native.raw[name](*arguments)
 
     def key(self):
         self.draws += 1

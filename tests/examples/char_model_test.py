@@ -19,7 +19,7 @@ from absl.testing import parameterized
 from benchmarks.stock_run import StockRun
 from examples import char_training
 from examples.char_training import Run, Settings
-from samebits import _native
+from samebits._core import native
 from tests import bits
 
 # Of a run with no flags.
@@ -118,7 +118,7 @@ class FingerprintTest(parameterized.TestCase):
     def test_threads_and_the_floating_point_mode_change_nothing(self):
         torch.set_flush_denormal(True)
         self.addCleanup(torch.set_flush_denormal, False)
-        with bits.rounding_upwards(), _native.using(threads=3):
+        with bits.rounding_upwards(), native.using(threads=3):
             found = small_run.__wrapped__().fingerprint()
         torch.set_flush_denormal(False)
         self.assertEqual(found, small_run().fingerprint())

@@ -9,7 +9,7 @@ from absl.testing import flagsaver
 import samebits
 from examples import compress
 from examples.arithmetic_coder import Decoder, Encoder
-from samebits import _native
+from samebits._core import native
 
 TEXT = Path("examples/lighthouse.txt").read_bytes()
 
@@ -23,9 +23,9 @@ def model():
 
 @pytest.mark.parametrize("data", [TEXT[2000:], b"", "naïve ☃\r\n".encode(), bytes(range(256))])
 def test_decodes_under_other_settings(model, data):
-    with _native.using(isa=samebits.info()["isas"][-1], threads=3, binding="nanobind"):
+    with native.using(isa=samebits.info()["isas"][-1], threads=3, binding="nanobind"):
         archive = compress.encode(model, data)
-    with _native.using(isa="scalar", threads=1, binding="pybind11"):
+    with native.using(isa="scalar", threads=1, binding="pybind11"):
         assert compress.decode(model, archive) == data
 
 

@@ -13,7 +13,7 @@ from absl.testing import parameterized
 from torch.nn import functional
 
 import samebits
-from samebits._diff import diff
+from samebits._cli.diff import diff
 from tests.bits import assert_same
 from tests.mode.models import probe
 

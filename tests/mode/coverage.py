@@ -2,7 +2,7 @@
 
 import textwrap
 
-from samebits._mode.table import TABLE
+from samebits._lowerings.table import TABLE
 
 _INTRODUCTION = """\
 # What `reproducible()` covers

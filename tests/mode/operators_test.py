@@ -10,8 +10,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import samebits
+from samebits._lowerings.table import TABLE
 from samebits._mode import overloads
-from samebits._mode.table import TABLE
 from tests import bits
 from tests.bits import assert_same
 from tests.mode import coverage, samples

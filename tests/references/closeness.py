@@ -7,7 +7,7 @@ from fractions import Fraction
 import mpmath
 import numpy as np
 
-from samebits import _dtypes
+from samebits._core import dtypes
 from tests.references.ranges import rounded
 
 SINGLE = ("float16", "bfloat16", "float32")
@@ -40,11 +40,11 @@ def is_close(a, b, rtol, atol, equal_nan, precision="float64"):
 
 
 def _values(array):
-    return _dtypes.widened(array).reshape(-1).tolist()
+    return dtypes.widened(array).reshape(-1).tolist()
 
 
 def isclose(a, b, *tolerance):
-    single = all(_dtypes.name_of(x.dtype) in SINGLE for x in (a, b))
+    single = all(dtypes.name_of(x.dtype) in SINGLE for x in (a, b))
     a, b = np.broadcast_arrays(a, b)
     precision = "float32" if single else "float64"
     pairs = zip(_values(a), _values(b), strict=True)

@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 
-from samebits import _dtypes
+from samebits._core import dtypes
 
 # The digits and the lowest exponent of a unit in the last place.
 FORMATS = {
@@ -59,8 +59,8 @@ def check(case, result):
         assert result == length(start, end, third)
         return
     count = length(start, end, third) if case.operator == "arange" else third
-    assert (_dtypes.name_of(result.dtype), result.shape) == (case.dtype, (count,))
-    values = _dtypes.widened(result).tolist()
+    assert (dtypes.name_of(result.dtype), result.shape) == (case.dtype, (count,))
+    values = dtypes.widened(result).tolist()
     if case.operator == "linspace" and case.variant in ("subnormal", "long ends"):
         # Plain float64 cannot give these, so they are held to the exact line.
         exact = [Fraction(start) + i * Fraction(end - start) / (count - 1) for i in range(count)]

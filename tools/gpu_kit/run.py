@@ -34,7 +34,7 @@ class _Step:
 def _steps(has_gpu: bool) -> Iterator[_Step]:
     python = [sys.executable, "-u", "-m"]
     selftest = [*python, "samebits", "selftest"]
-    parity = [*python, "pytest", "tests/gpu_test.py"]
+    parity = [*python, "pytest", "tests/torch/gpu_test.py"]
     no_gpu = "" if has_gpu else "torch sees no GPU"
     no_sanitizer = "" if shutil.which("compute-sanitizer") else "compute-sanitizer is not on PATH"
 

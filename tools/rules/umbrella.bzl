@@ -20,7 +20,8 @@ def _umbrella_header_impl(ctx):
     headers = [
         header
         for header in ctx.attr.library[CcInfo].compilation_context.headers.to_list()
-        if header.is_source and header.owner.workspace_name == ctx.label.workspace_name
+        if header.is_source and header.owner.workspace_name == ctx.label.workspace_name and
+           not header.dirname.endswith("/internal")
     ]
     ctx.actions.run_shell(
         command = _SCRIPT,
@@ -32,7 +33,7 @@ def _umbrella_header_impl(ctx):
     )
 
 umbrella_header = rule(
-    doc = "Includes each header of `library` that marks something SAMEBITS_API, so none is missed.",
+    doc = "Includes each header of `library` outside internal/ that marks something SAMEBITS_API.",
     implementation = _umbrella_header_impl,
     attrs = {
         "library": attr.label(providers = [CcInfo]),

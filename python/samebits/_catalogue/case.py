@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _native
 from samebits._catalogue.inputs import Inputs
-from samebits._fingerprint import fingerprint
+from samebits._core import native
+from samebits._core.fingerprint import fingerprint
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Case:
 
     def run(self, upload: Callable[[Any], Any] = _unchanged) -> Any:
         """The operator's result, through the binding in use."""
-        return _native.raw[self.operator](*self.arguments(upload))
+        return native.raw[self.operator](*self.arguments(upload))
 
     def fingerprint(self, result: Any) -> str:
         """What the golden table holds for a result."""

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _dtypes
 from samebits._catalogue.case import Case
 from samebits._catalogue.inputs import Array, Inputs, laid_out, spread
+from samebits._core import dtypes
 
 _MIXED = (
     ("float16", "float32"),
@@ -24,7 +24,7 @@ _MIXED = (
 def _pair(new: Inputs, count: int = 301) -> tuple[Array, Array]:
     """Any bits, against the same with the lowest changed a little, and here and there replaced."""
     a = new.bits(count)
-    if _dtypes.name_of(a.dtype) in _dtypes.REALS:
+    if dtypes.name_of(a.dtype) in dtypes.REALS:
         a = new.spiked(a, 5)
     b = a.copy()
     b.view(np.uint8)[:: b.itemsize] ^= (new.words(count) % (2 if b.dtype == bool else 8)).astype(
@@ -77,8 +77,8 @@ def _each(
 def cases() -> Iterator[Case]:
     """The family's cases."""
     steps = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 3e-7, "complex64": 3e-7}
-    for dtype in _dtypes.NAMES:
-        atol = 3 if dtype in _dtypes.INTEGERS else 0
+    for dtype in dtypes.NAMES:
+        atol = 3 if dtype in dtypes.INTEGERS else 0
         rtol = 0 if atol else steps.get(dtype, 5e-16)
         yield from _each(dtype, "any bits", _pair, rtol, atol, dtype != "float64")
     for dtype, other in _MIXED:

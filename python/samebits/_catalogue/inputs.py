@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _dtypes
+from samebits._core import dtypes
 
 Array = np.ndarray[Any, Any]
 
@@ -24,7 +24,7 @@ class Inputs:
     @property
     def dtype(self) -> np.dtype[Any]:
         """That of the arrays."""
-        return _dtypes.for_numpy(self._dtype)
+        return dtypes.for_numpy(self._dtype)
 
     @property
     def _fraction_bits(self) -> int:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from samebits import _dtypes
 from samebits._catalogue.case import Case
 from samebits._catalogue.inputs import Inputs, laid_out
+from samebits._core import dtypes
 
 _SPECIAL = {
     ("arange", "float32", "narrowed step"): (-4, 4, 0.01),
@@ -41,9 +41,9 @@ def _into(layout: str, new: Inputs) -> tuple[Any, ...]:
 
 def cases() -> Iterator[Case]:
     """The family's cases."""
-    for dtype in (*_dtypes.INTEGERS, *_dtypes.REALS):
+    for dtype in (*dtypes.INTEGERS, *dtypes.REALS):
         low = 0 if dtype.startswith("u") else -99
-        numbers = (120, low, -3) if dtype in _dtypes.INTEGERS else (120.1, low, -0.7)
+        numbers = (120, low, -3) if dtype in dtypes.INTEGERS else (120.1, low, -0.7)
         yield Case("arange", dtype, "downwards", partial(_call, numbers))
         yield Case("linspace", dtype, "odd", partial(_call, (low + 0.3, 119.9, 77)))
     for (name, dtype, variant), special in _SPECIAL.items():

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _native
 from samebits._catalogue.case import Case, OnHost
 from samebits._catalogue.inputs import FLOATS, Inputs, laid_out
+from samebits._core import native
 
 _GATES = {"lltm": 3, "lstm": 4, "gru": 3}
 
@@ -128,7 +128,7 @@ def forward_arguments(cell: str, layer: _Layer, keep: bool, new: Inputs) -> tupl
 def _backward(cell: str, layer: _Layer, new: Inputs) -> tuple[Any, ...]:
     forward = forward_arguments(cell, layer, True, new)
     on_cpu = [each.array if isinstance(each, OnHost) else each for each in forward]
-    saved = _native.raw[_operator(cell, layer)](*on_cpu)[3]
+    saved = native.raw[_operator(cell, layer)](*on_cpu)[3]
     grads = _values(cell, layer, layer.directions * (layer.projection or layer.units), new)
     grads[0] = None if layer.steps is None else grads[0]
     weights = forward[3 : 5 if cell == "lltm" else 13]

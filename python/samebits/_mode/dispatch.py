@@ -6,10 +6,10 @@ import torch
 from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from samebits._functions.calls import call
+from samebits._lowerings.table import NotCoveredError
 from samebits._mode.overloads import COMPOSITE, Overload, Survey, is_dense, overload_of
-from samebits._mode.table import NotCoveredError
 from samebits._mode.witness import Witness
-from samebits._native import call
 
 Arguments = tuple[Any, ...]
 

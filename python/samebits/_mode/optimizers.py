@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from samebits._errors import BadTypeError, BadValueError
+from samebits._core.errors import BadTypeError, BadValueError
 from samebits._mode.dispatch import Mode, current
 from samebits.optim import _steps
 

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._dtypes import name_of
-from samebits._errors import BadTypeError, BadValueError
-from samebits._mode.operands import WORDS, cast, is_inexact
-from samebits._mode.table import TABLE, NotCoveredError, Rule
+from samebits._core.dtypes import name_of
+from samebits._core.errors import BadTypeError, BadValueError
+from samebits._lowerings.operands import WORDS, cast, is_inexact
+from samebits._lowerings.table import TABLE, NotCoveredError, Rule
 
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 

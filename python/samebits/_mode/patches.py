@@ -21,11 +21,12 @@ from torch.utils._python_dispatch import (
     _pop_mode_temporarily,
 )
 
-from samebits._audit import Audit
+import samebits._torch  # noqa: F401
+from samebits._lowerings.table import TABLE
 from samebits._mode import optimizers
+from samebits._mode.audit import Audit
 from samebits._mode.dispatch import Mode, current
 from samebits._mode.overloads import COMPOSITE, overload_of
-from samebits._mode.table import TABLE
 from samebits._mode.witness import Witness
 
 _TRANSFORMS = "FuncTorchDynamicLayerFrontMode"

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from samebits._audit import Audit, Gap, Step
-from samebits._errors import BadTypeError, Error
-from samebits._fingerprint import fingerprint
+from samebits._core.errors import BadTypeError, Error
+from samebits._core.fingerprint import fingerprint
+from samebits._mode.audit import Audit, Gap, Step
 
 _NOT_USERS = ("torch", "samebits", "contextlib")
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 
-from samebits import _native
+from samebits._core import native
+from samebits._functions import calls
 from samebits._torch.operators import define
 
 
@@ -14,7 +15,7 @@ def _arange(start: Any, end: Any, step: Any, like: torch.Tensor) -> torch.Tensor
     if symbolic and all(isinstance(x, int | torch.SymInt) for x in numbers):
         return like.new_empty(-((start - end) // step))
     plain = [x if isinstance(x, int) else float(x) for x in numbers]
-    return like.new_empty(_native.raw["arange_length"](*plain))
+    return like.new_empty(native.raw["arange_length"](*plain))
 
 
 def _like(input: torch.Tensor, *_: Any) -> torch.Tensor:
@@ -43,7 +44,7 @@ define(
     "(Tensor input, int[] dims) -> Tensor",
     _like,
     lambda args, _: args[1:],
-    lambda _, saved, grad: [_native.call("flip", grad, *saved)],
+    lambda _, saved, grad: [calls.call("flip", grad, *saved)],
     autocast=False,
 )
 define(
@@ -51,7 +52,7 @@ define(
     "(Tensor input, SymInt[] shifts, int[] dims) -> Tensor",
     _like,
     lambda args, _: ([-shift for shift in args[1]], args[2]),
-    lambda _, saved, grad: [_native.call("roll", grad, *saved)],
+    lambda _, saved, grad: [calls.call("roll", grad, *saved)],
     autocast=False,
 )
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from samebits._native import call
+from samebits._functions.calls import call
 from samebits._torch.operators import define
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._matmul import matmul
+from samebits._functions.matmul import matmul
 from samebits._torch.operators import define
 
 

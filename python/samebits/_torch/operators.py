@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from samebits import _native
-from samebits._errors import BadTypeError, BadValueError, Error
+from samebits._core import native
+from samebits._core.errors import BadTypeError, BadValueError, Error
+from samebits._functions import calls
 
 Arguments = tuple[Any, ...]
 
@@ -70,12 +71,12 @@ def define(
         return tuple([found[i] if need else None for i, need in enumerate(needs)])
 
     def forward(ctx: Any, *args: Any) -> Any:
-        result = _native.raw[name](*args)
+        result = native.raw[name](*args)
         setup_context(ctx, args, result)
         return result
 
     def kernel(*args: Any) -> Any:
-        result = _native.raw[name](*args)
+        result = native.raw[name](*args)
         if isinstance(result, bool):
             return torch.tensor(result, device="cpu")
         if not isinstance(result, tuple):
@@ -148,14 +149,14 @@ def call_into(out: Any, name: str, args: Arguments) -> Any:
     if needs_grad((out, *args)):
         raise Error(f"{name}: out= does not support gradients, but an argument requires them")
     if not isinstance(out, torch.Tensor):
-        return _native.raw[name](*args, out)
+        return native.raw[name](*args, out)
     if not torch.compiler.is_dynamo_compiling():
         if out.is_inference() and not torch.is_inference_mode_enabled():
             raise Error(f"{name}: out is an inference tensor, and inference mode is off")
-        if out.numel() > 0 and _native.routed[name](*args, out) is out:
+        if out.numel() > 0 and native.routed[name](*args, out) is out:
             return out
 
-    result = torch.as_tensor(_native.call(name, *args))
+    result = torch.as_tensor(calls.call(name, *args))
     if (out.dtype, out.device) != (result.dtype, result.device):
         raise BadTypeError(
             f"{name}: out must be {result.dtype} on {result.device}, "

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch._library.effects import EffectType
 
-from samebits._errors import Error
-from samebits._native import call
+from samebits._core.errors import Error
+from samebits._functions.calls import call
 from samebits._torch.elementwise import like
 from samebits._torch.operators import define
 

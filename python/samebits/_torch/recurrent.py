@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from samebits._native import call
+from samebits._functions.calls import call
 from samebits._torch.operators import Arguments, define
 
 _LAYOUT = "Tensor? lengths, Tensor? batch_sizes, Tensor? unsorted_indices, bool batch_first"

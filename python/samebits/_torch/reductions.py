@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._dtypes import name_of
-from samebits._native import call
+from samebits._core.dtypes import name_of
+from samebits._functions.calls import call
 from samebits._torch.elementwise import like
 from samebits._torch.operators import define, needs_grad
 

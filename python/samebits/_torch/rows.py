@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from samebits._errors import Error
-from samebits._native import call
+from samebits._core.errors import Error
+from samebits._functions.calls import call
 from samebits._torch.elementwise import like
 from samebits._torch.operators import define
 

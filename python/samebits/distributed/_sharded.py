@@ -10,8 +10,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 import samebits._torch  # noqa: F401
-from samebits import _native
-from samebits._errors import BadTypeError, BadValueError, Error
+from samebits._core import native
+from samebits._core.errors import BadTypeError, BadValueError, Error
 from samebits.distributed import _tree
 from samebits.distributed._tree import Terms
 
@@ -208,10 +208,10 @@ class ShardedGradients:
 
     def _hand_out(self, total: Terms) -> Tensor:
         for i, each in enumerate(total):
-            total[i] = None if each is None else _native.raw["divide_by_count"](each, self._shards)
+            total[i] = None if each is None else native.raw["divide_by_count"](each, self._shards)
         for parameter, grad in zip(self._parameters, total, strict=False):
             if parameter.grad is None:
                 parameter.grad = grad
             elif grad is not None:
-                _native.raw["add"](parameter.grad, grad, parameter.grad)
+                native.raw["add"](parameter.grad, grad, parameter.grad)
         return cast(Tensor, total[-1])

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from samebits import _native
+from samebits._core import native
 
 # Tensors that are each added up on their own. None adds nothing.
 Terms = list[Tensor | None]
@@ -39,6 +39,6 @@ def add_up(node: range, value: Callable[[range], Terms | None]) -> Terms:
         return known
     first, second = (add_up(half, value) for half in _halves(node))
     for i, (a, b) in enumerate(zip(first, second, strict=True)):
-        first[i] = b if a is None else a if b is None else _native.raw["add"](a, b)
+        first[i] = b if a is None else a if b is None else native.raw["add"](a, b)
         second[i] = None  # Its memory can serve the next sum.
     return first

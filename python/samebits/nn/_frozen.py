@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from samebits import _native
-from samebits._errors import BadTypeError, BadValueError, Error
+from samebits._core import native
+from samebits._core.errors import BadTypeError, BadValueError, Error
+from samebits._functions import calls
 from samebits._torch.operators import needs_grad
 from samebits.nn._sequences import Lengths, Sequences, check_tensor, split_state, with_batch
 
@@ -84,7 +85,7 @@ class Frozen(torch.nn.Module):
         kinds = {(weight.dtype, weight.device) for weight in weights.values()}
         # The operators say what is wrong with any other weights, or let autocast widen them.
         if len(kinds) == 1 and kinds.pop()[0] in (torch.float32, torch.float64):
-            packed = _native.module().freeze(weights)
+            packed = native.module().freeze(weights)
             if packed is not NotImplemented:
                 self._packed = packed
         return self._packed
@@ -147,7 +148,7 @@ class Frozen(torch.nn.Module):
     def _run_operators(self, input: Tensor, h: Any, c: Any, *layout: Any) -> Any:
         """The way that torch can trace."""
         if self._cell == "lltm" and self._is_cell:
-            output, h, c, _ = _native.call(
+            output, h, c, _ = calls.call(
                 "lltm", input[None], h, c, self.weights, self.bias, *layout, False
             )
             return output, h, c
@@ -162,7 +163,7 @@ class Frozen(torch.nn.Module):
         last = []
         for suffix, *state in zip(self._suffixes, *first, strict=True):
             weights = [getattr(self, key, None) for key in self._layer_keys(suffix)]
-            input, h, c, _ = _native.call(self._cell, input, *state, *weights, *layout, False)
+            input, h, c, _ = calls.call(self._cell, input, *state, *weights, *layout, False)
             last.append((h, c))
         if count > 1:
             h = torch.cat([each[0] for each in last])

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from samebits._embedding import embedding
-from samebits._exact import inverse_root
-from samebits._matmul import linear
-from samebits._normalization import layer_norm
-from samebits._random import dropout
+from samebits._core.exact import inverse_root
+from samebits._functions.embedding import embedding
+from samebits._functions.matmul import linear
+from samebits._functions.normalization import layer_norm
+from samebits._functions.random import dropout
 from samebits.nn import init
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._errors import BadTypeError, BadValueError
-from samebits._native import call
-from samebits._random import dropout
+from samebits._core.errors import BadTypeError, BadValueError
+from samebits._functions.calls import call
+from samebits._functions.random import dropout
 from samebits.nn._frozen import Freezable
 from samebits.nn._layers import draw_parameters
 from samebits.nn._sequences import Lengths, Sequences, check_tensor, split_state, with_batch

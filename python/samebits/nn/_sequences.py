@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
-from samebits._errors import BadTypeError, BadValueError
+from samebits._core.errors import BadTypeError, BadValueError
 
 Lengths = Tensor | Sequence[int] | None
 

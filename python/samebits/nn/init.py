@@ -10,7 +10,12 @@ import typing as _typing
 
 import torch as _torch
 
-from samebits import _dtypes, _errors, _exact, _matmul, _native, _random
+from samebits._core import dtypes as _dtypes
+from samebits._core import errors as _errors
+from samebits._core import exact as _exact
+from samebits._functions import calls as _calls
+from samebits._functions import matmul as _matmul
+from samebits._functions import random as _random
 
 __all__ = [
     "calculate_gain",
@@ -44,12 +49,12 @@ def _draw(name: str, tensor: _Tensor, generator: _Any, *scalars: float | None) -
     if not tensor.is_meta:
         out = tensor.detach()
         key = _random.draw_key(name, generator, for_torch=True)
-        _native.call_into(out, name, key, out.shape, *scalars, out.new_empty(0))
+        _calls.call_into(out, name, key, out.shape, *scalars, out.new_empty(0))
     return tensor
 
 
 def _round_into(tensor: _Tensor, doubles: _Tensor) -> _Tensor:
-    tensor.detach().copy_(_native.call("cast", doubles, _dtypes.name_of(tensor.dtype)))
+    tensor.detach().copy_(_calls.call("cast", doubles, _dtypes.name_of(tensor.dtype)))
     return tensor
 
 
@@ -255,7 +260,7 @@ def orthogonal_(tensor: _Tensor, gain: float = 1, generator: _Any = None) -> _Te
     _fans("orthogonal_", tensor)
     if tensor.numel() == 0 or tensor.is_meta:
         return tensor
-    call, matmul = _native.call, _matmul.matmul
+    call, matmul = _calls.call, _matmul.matmul
     shape = len(tensor), tensor.numel() // len(tensor)
     basis = normal_(tensor.new_empty(sorted(shape), dtype=_torch.float64), generator=generator)
     minus_one = _number(-1.0, tensor)

@@ -4,7 +4,9 @@ import collections.abc as _abc
 
 import torch as _torch
 
-from samebits import _errors, _native, _reductions
+from samebits._core import errors as _errors
+from samebits._functions import calls as _calls
+from samebits._functions import reductions as _reductions
 
 __all__ = ["clip_grad_norm_"]
 
@@ -38,7 +40,7 @@ def clip_grad_norm_(
     grads = [each.grad for each in listed if each.grad is not None]
     if not grads:
         return _torch.tensor(0.0)
-    name, call, order = "clip_grad_norm_", _native.call, float(norm_type)
+    name, call, order = "clip_grad_norm_", _calls.call, float(norm_type)
     if not order > 0:
         raise _errors.BadValueError(f"{name}: norm_type must be positive, got {norm_type}")
 
@@ -56,5 +58,5 @@ def clip_grad_norm_(
             raise _errors.Error(f"{name}: the norm of the gradients is {total.item()}")
         scale = call("clip_scale", total, float(max_norm), 1e-6)
         for grad in grads:
-            _native.call_into(grad, "multiply", grad, like(scale, grad.dtype, grad.device))
+            _calls.call_into(grad, "multiply", grad, like(scale, grad.dtype, grad.device))
     return total

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from samebits import _exact
-from samebits._errors import BadValueError
+from samebits._core import exact
+from samebits._core.errors import BadValueError
 
 
 class CosineAnnealingLR(torch.optim.lr_scheduler.CosineAnnealingLR):
@@ -38,13 +38,13 @@ class CosineAnnealingLR(torch.optim.lr_scheduler.CosineAnnealingLR):
 
     def _height(self, epoch: int) -> Fraction:
         """(1 + cos(π · epoch / T_max)) / 2."""
-        return _exact.sine_squared((1 - Fraction(epoch) / Fraction(self.T_max)) / 2)
+        return exact.sine_squared((1 - Fraction(epoch) / Fraction(self.T_max)) / 2)
 
     def _above_floor(self, rate: Any) -> Fraction:
         return Fraction(float(rate)) - Fraction(self.eta_min)
 
     def _from_floor(self, rise: Fraction) -> float:
-        return _exact.nearest(Fraction(self.eta_min) + rise)
+        return exact.nearest(Fraction(self.eta_min) + rise)
 
     def get_lr(self) -> list[Any]:
         """Each group's next rate. `step` calls this; `get_last_lr` is for everyone else."""

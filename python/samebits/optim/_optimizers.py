@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from samebits._errors import BadValueError
+from samebits._core.errors import BadValueError
 from samebits.optim import _steps
 
 Closure = Callable[[], Any] | None

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import increment_version
 
-from samebits import _native
-from samebits._errors import BadTypeError, BadValueError
+from samebits._core import native
+from samebits._core.errors import BadTypeError, BadValueError
 
 Group = dict[str, Any]
 
@@ -51,7 +51,7 @@ def _with_gradients(optimizer: torch.optim.Optimizer) -> Iterator[tuple[Group, T
 
 
 def _update(operator: str, param: Tensor, state: list[Tensor | None], *options: Any) -> None:
-    _native.raw[operator](param, param.grad, *state, *options, True)
+    native.raw[operator](param, param.grad, *state, *options, True)
     increment_version([param, *(each for each in state if each is not None)])
 
 

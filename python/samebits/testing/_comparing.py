@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _dtypes, _native
-from samebits._errors import BadTypeError, BadValueError
+from samebits._core import dtypes, native
+from samebits._core.errors import BadTypeError, BadValueError
 
 Path = tuple[Any, ...]
 
@@ -117,11 +117,11 @@ class Rule:
         return None
 
     def _mismatch(self, a: Any, b: Any, path: Path, typed: bool) -> str | None:
-        dtypes = _dtypes.name_of(a.dtype), _dtypes.name_of(b.dtype)
-        known = all(name in _dtypes.NAMES for name in dtypes)
+        names = dtypes.name_of(a.dtype), dtypes.name_of(b.dtype)
+        known = all(name in dtypes.NAMES for name in names)
         for what, (ours, theirs), checked in (
             ("shape", (tuple(a.shape), tuple(b.shape)), True),
-            ("dtype", dtypes, (self.check_dtype and typed) or not known),
+            ("dtype", names, (self.check_dtype and typed) or not known),
             ("device", (str(a.device), str(b.device)), self.check_device),
         ):
             if checked and ours != theirs:
@@ -131,24 +131,24 @@ class Rule:
     def _compare(self, a: Any, b: Any, path: Path) -> Comparison:
         if str(a.device) != str(b.device):
             a, b = (x if isinstance(x, np.ndarray) else x.cpu() for x in (a, b))
-        dtypes = [_dtypes.name_of(x.dtype) for x in (a, b)]
+        names = [dtypes.name_of(x.dtype) for x in (a, b)]
         rtol, atol = self.rtol, self.atol
-        if dtypes[0] not in _dtypes.NAMES:
+        if names[0] not in dtypes.NAMES:
             a, b, rtol, atol = _bytes(a), _bytes(b), None, None
-            note = f", counting the bytes of {dtypes[0]}"
+            note = f", counting the bytes of {names[0]}"
         elif self.exact:
             note = ""
         else:
             if rtol is None:
-                rtol, atol = map(max, *(_DEFAULTS.get(name, (0, 0)) for name in dtypes))
+                rtol, atol = map(max, *(_DEFAULTS.get(name, (0, 0)) for name in names))
             note = f", with rtol={rtol} and atol={atol}"
-        count, first, worst, absolute, relative, ulps = _native.raw["compare"](
+        count, first, worst, absolute, relative, ulps = native.raw["compare"](
             a, b, rtol, atol, self.equal_nan
         )
         total = math.prod(a.shape)
         if count == 0:
             return Comparison(total=total, ulps=ulps)
-        if ulps == _ENDLESS_ULPS and dtypes[0] in _DEFAULTS:
+        if ulps == _ENDLESS_ULPS and names[0] in _DEFAULTS:
             ulps = math.inf
         report = (
             f"{_label(path)}{count} of {total} elements differ ({count / total:.1%}){note}\n"
@@ -188,9 +188,7 @@ def _bytes(x: Any) -> Any:
 
 def _pair(a: Any, b: Any, index: Path) -> str:
     elements = [x[(*index, None)] for x in (a, b)]
-    texts = [
-        repr((_dtypes.widened(x) if isinstance(x, np.ndarray) else x).item()) for x in elements
-    ]
+    texts = [repr((dtypes.widened(x) if isinstance(x, np.ndarray) else x).item()) for x in elements]
     if texts[0] == texts[1] and "nan" in texts[0]:
         for i, x in enumerate(elements):
             plain = x if isinstance(x, np.ndarray) else x.resolve_conj().resolve_neg()

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from samebits._closeness import allclose, isclose
-from samebits._errors import BadValueError, Error
+from samebits._core.errors import BadValueError, Error
+from samebits._functions.closeness import allclose, isclose
 from samebits.testing import _slopes
 from samebits.testing._slopes import Array, Probe, Slopes
 from samebits.testing._subject import (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from samebits._errors import BadTypeError, BadValueError, Error
+from samebits._core.errors import BadTypeError, BadValueError, Error
 from samebits.testing._comparing import compare
 from samebits.testing._slopes import Array, Probe
 

@@ -1,4 +1,4 @@
-// Files that are wrong. tests/serve_test.py has those that the safetensors package writes.
+// Files that are wrong. tests/bridge/serve_test.py has those that the safetensors package writes.
 #include <gtest/gtest.h>
 #include <sys/stat.h>
 

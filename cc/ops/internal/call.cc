@@ -1,0 +1,215 @@
+#include "samebits/ops/internal/call.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+namespace samebits {
+namespace {
+
+bool is_aligned(const TensorView& view) {
+  return (reinterpret_cast<uintptr_t>(view.data) & (size_of(view.dtype) - 1)) == 0;
+}
+
+// The same memory, with each element as a last dim of bytes.
+TensorView as_bytes(TensorView view) {
+  for (int64_t& stride : view.strides) stride *= size_of(view.dtype);
+  view.shape.push_back(size_of(view.dtype));
+  view.strides.push_back(1);
+  view.dtype = DType::kUInt8;
+  return view;
+}
+
+// The first address of a view, and the one past its last.
+std::pair<uintptr_t, uintptr_t> extent(const TensorView& view) {
+  auto first = reinterpret_cast<uintptr_t>(view.data);
+  uintptr_t last = first + size_of(view.dtype);
+  for (int dim = 0; dim < view.rank(); ++dim) {
+    const int64_t reach = (view.size(dim) - 1) * view.stride(dim) * size_of(view.dtype);
+    (reach < 0 ? first : last) += reach;
+  }
+  return {first, last};
+}
+
+bool may_overlap(const TensorView& a, const TensorView& b) {
+  return extent(a).first < extent(b).second && extent(b).first < extent(a).second;
+}
+
+// False if each stride steps over all that the smaller ones cover, as it does in any slice,
+// transposition or reversal of a dense tensor.
+bool may_overlap_itself(const TensorView& view) {
+  for (int dim = 0; dim < view.rank(); ++dim) {
+    int64_t covered = 0;
+    for (int other = 0; other < view.rank(); ++other) {
+      if (other != dim && std::abs(view.stride(other)) <= std::abs(view.stride(dim))) {
+        covered += (view.size(other) - 1) * std::abs(view.stride(other));
+      }
+    }
+    if (view.size(dim) > 1 && covered >= std::abs(view.stride(dim))) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void Call::check_view(const char* argument, const TensorView& view) {
+  SAMEBITS_CHECK(view.numel() == 0 || view.data != nullptr, name_, ": ", argument, " has shape ",
+                 view.shape, " but no data");
+  if (device_source_ == nullptr) {
+    device_source_ = argument;
+    device_ = view.device;
+  }
+  SAMEBITS_CHECK(view.device == device_, name_, ": ", argument, " must be on ", device_, " as ",
+                 device_source_, " is, got ", view.device);
+}
+
+void Call::note_operand(const char* argument, const TensorView& view) {
+  check_view(argument, view);
+  if (out_ && may_overlap(*out_, view)) {
+    const bool is_out =
+        out_->data == view.data && out_->shape == view.shape && out_->strides == view.strides;
+    out_overlaps_ |= !(in_place_ && is_out);
+  }
+}
+
+TensorView Call::aligned(const TensorView& view) {
+  if (is_aligned(view)) return view;
+  const TensorView dense = scratch(view.shape, view.dtype);
+  copy(view, dense);
+  return dense;
+}
+
+TensorView Call::operand(const char* argument, const TensorView& view) {
+  note_operand(argument, view);
+  return aligned(view);
+}
+
+void Call::check_floating(const char* argument, const TensorView& view) {
+  if (dtype_source_ == nullptr) {
+    SAMEBITS_CHECK_AS(kType, view.dtype == DType::kFloat32 || view.dtype == DType::kFloat64, name_,
+                      ": ", argument, " must be float32 or float64, got ", view.dtype,
+                      "; convert it to one of those first");
+    dtype_source_ = argument;
+    dtype_ = view.dtype;
+  }
+  SAMEBITS_CHECK_AS(kType, view.dtype == dtype_, name_, ": ", argument, " must be ", dtype_, " as ",
+                    dtype_source_, " is, got ", view.dtype, "; convert one of them first");
+}
+
+TensorView Call::floating(const char* argument, const TensorView& view) {
+  check_floating(argument, view);
+  return operand(argument, view);
+}
+
+TensorView Call::floating_in_place(const char* argument, const TensorView& view) {
+  check_floating(argument, view);
+  note_operand(argument, view);
+  return device_.is_cuda() ? aligned(view) : view;
+}
+
+TensorView Call::floating(const char* argument, const TensorView& view, const Dims& shape) {
+  check_shape(argument, view, shape);
+  return floating(argument, view);
+}
+
+void Call::check_rank(const char* argument, const TensorView& view, int rank,
+                      const char* form) const {
+  SAMEBITS_CHECK(view.rank() == rank, name_, ": ", argument, " must have shape ", form, ", got ",
+                 view.shape);
+}
+
+void Call::check_shape(const char* argument, const TensorView& view, const Dims& shape) const {
+  SAMEBITS_CHECK(view.shape == shape, name_, ": ", argument, " must have shape ", shape, ", got ",
+                 view.shape);
+}
+
+void Call::check_writable(const char* argument, const TensorView& view) const {
+  SAMEBITS_CHECK(view.numel() == 0 || !may_overlap_itself(view), name_, ": the elements of ",
+                 argument, " must not share memory, but its strides are ", view.strides);
+}
+
+std::optional<Dims> Call::broadcast(const Dims& a, const Dims& b) {
+  Dims shape = a.size() >= b.size() ? a : b;
+  for (int dim = -std::min(a.size(), b.size()); dim < 0; ++dim) {
+    if (a[dim] != b[dim] && a[dim] != 1 && b[dim] != 1) return std::nullopt;
+    shape[dim] = a[dim] == 1 ? b[dim] : a[dim];
+  }
+  return shape;
+}
+
+Tensor Call::empty(const Dims& shape, DType dtype) const {
+  std::shared_ptr<void> memory = allocate(context_, device_, numel(shape), size_of(dtype));
+  const TensorView view(memory.get(), dtype, shape, device_);
+  return {view, std::move(memory)};
+}
+
+TensorView Call::scratch(const Dims& shape, DType dtype) {
+  return {scratch_.take(device_, numel(shape), size_of(dtype)), dtype, shape, device_};
+}
+
+int64_t* Call::host_integers(int64_t count) { return scratch_.take<int64_t>(count); }
+
+const int64_t* Call::on_device(std::span<const int64_t> values) {
+  if (!device_.is_cuda() || values.empty()) return values.data();
+  void* const copy = scratch({std::ssize(values)}, DType::kInt64).data;
+  run(TransferJob{values.data(), copy, values.size_bytes(), /*to_host=*/false});
+  return static_cast<const int64_t*>(copy);
+}
+
+Tensor Call::result(const Dims& shape, DType dtype) {
+  if (!out_) return empty(shape, dtype);
+  const TensorView& out = *out_;
+  check_view("out", out);
+  check_shape("out", out, shape);
+  SAMEBITS_CHECK_AS(kType, out.dtype == dtype, name_, ": out must be ", dtype, ", got ", out.dtype);
+  check_writable("out", out);
+  const bool direct = !out_overlaps_ && out.is_contiguous() && is_aligned(out);
+  return {direct ? out.reshape(shape) : scratch(shape, dtype), nullptr};
+}
+
+Tensor Call::finish(Tensor result) {
+  if (!out_) return result;
+  if (result.data != out_->data) copy(result, *out_);
+  return {*out_, nullptr};
+}
+
+TensorView Call::contiguous(const TensorView& view) {
+  if (view.is_contiguous()) return view.reshape(view.shape);
+  const TensorView dense = scratch(view.shape, view.dtype);
+  copy(view, dense);
+  return dense;
+}
+
+void Call::copy(const TensorView& from, const TensorView& to) {
+  if (from.numel() == 0) return;
+  run(is_aligned(from) && is_aligned(to) ? CopyJob{from, to}
+                                         : CopyJob{as_bytes(from), as_bytes(to)});
+}
+
+void Call::zero(const TensorView& contiguous) {
+  const auto bytes = static_cast<size_t>(contiguous.numel() * size_of(contiguous.dtype));
+  if (bytes > 0) run(ZeroJob{contiguous.data, bytes});
+}
+
+void Call::map(int formula, const TensorView& out, std::initializer_list<TensorView> inputs,
+               std::initializer_list<double> scalars) {
+  MapJob job;
+  job.formula = formula;
+  job.dtype = out.dtype;
+  job.count = out.numel();
+  job.out = out.data;
+  for (const TensorView& input : inputs) {
+    Strided& strided = job.inputs[job.input_count++];
+    strided.data = input.data;
+    // A layout starts out as that of a dense row, which is most often right.
+    if (input.is_contiguous()) {
+      strided.layout.sizes[0] = job.count;
+    } else {
+      strided.layout = Layout(input.shape, input.strides);
+    }
+  }
+  std::ranges::copy(scalars, job.scalars);
+  if (job.count > 0) run(job);
+}
+
+}  // namespace samebits

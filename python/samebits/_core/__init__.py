@@ -1,0 +1,1 @@
+"""The binding, errors, dtypes and fingerprints. Nothing here imports torch."""

@@ -1,0 +1,110 @@
+"""Scaled dot-product attention. cc/numerics/attention.h has its arithmetic."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits._core import exact
+from samebits._core.errors import BadTypeError, BadValueError
+from samebits._functions.calls import call
+from samebits._functions.random import draw_key
+from samebits._lowerings.table import replaces
+from samebits._mode.dispatch import call_ours
+from samebits._torch.operators import define
+
+_NAME = "scaled_dot_product_attention"
+_PARAMETERS = (
+    "Tensor query, Tensor key, Tensor value, Tensor? attn_mask, bool is_causal, float scale,"
+    " float dropout_p, Tensor? random_key"
+)
+
+
+def _gradients(
+    _: Tensor, query: Tensor, key: Tensor, value: Tensor, *rest: Any
+) -> Sequence[Tensor]:
+    of_mask = (*query.shape[:-1], key.shape[-2]) if rest[-1] else 0
+    return tuple(query.new_empty(each) for each in (query.shape, key.shape, value.shape, of_mask))
+
+
+define(
+    "_attention",
+    f"({_PARAMETERS}) -> Tensor",
+    lambda query, _, value, *rest: query.new_empty((*query.shape[:-1], value.shape[-1])),
+    lambda args, _: args,
+    lambda needs, saved, grad: call(
+        "_attention_backward", grad, *saved, saved[3] is not None and needs[3]
+    ),
+)
+define(
+    "_attention_backward",
+    f"(Tensor grad, {_PARAMETERS}, bool for_mask) -> (Tensor, Tensor, Tensor, Tensor)",
+    _gradients,
+)
+
+_default_scale = functools.lru_cache(exact.inverse_root)
+
+
+def _bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
+    if mask.dtype is not torch.bool:
+        if not mask.is_floating_point():
+            raise BadTypeError(f"{_NAME}: attn_mask must be bool or floating, got {mask.dtype}")
+        if mask.dtype is dtype:
+            return mask
+        return mask.to(dtype).masked_fill(mask == torch.finfo(mask.dtype).min, -torch.inf)
+    for dim, stride in enumerate(mask.stride()):
+        if stride == 0 and mask.shape[dim] > 1:
+            mask = mask.narrow(dim, 0, 1)
+    return torch.full_like(mask, -torch.inf, dtype=dtype).masked_fill_(mask, 0)
+
+
+@replaces(_NAME, early=True)
+def _attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    tensors = [query, key, value]
+    if min(each.dim() for each in tensors) < 2 + enable_gqa:
+        raise BadValueError(
+            f"{_NAME}: query, key and value must have at least {2 + enable_gqa} dims"
+        )
+    bias = None if attn_mask is None else _bias(attn_mask, query.dtype)
+    grouped = enable_gqa and not query.shape[-3] == key.shape[-3] == value.shape[-3]
+    if grouped:
+        heads, shared = query.shape[-3], key.shape[-3]
+        if not all(each.shape[-3] and heads % each.shape[-3] == 0 for each in (key, value)):
+            raise BadValueError(
+                f"{_NAME}: the heads of key and value must divide the {heads} of query, got"
+                f" {shared} and {value.shape[-3]}"
+            )
+        if shared != value.shape[-3]:
+            key, value = (
+                each.repeat_interleave(heads // each.shape[-3], -3) for each in (key, value)
+            )
+            shared = heads
+        # A group of heads is one more dim, which key and value are broadcast along.
+        tensors = [torch.unflatten(query, -3, (shared, -1)), key.unsqueeze(-3), value.unsqueeze(-3)]
+        if bias is not None and bias.dim() > 2:
+            bias = torch.unflatten(bias, -3, (shared if bias.shape[-3] > 1 else 1, -1))
+    if len(leading := {each.shape[:-2] for each in tensors}) > 1:
+        common = torch.broadcast_shapes(*leading)  # type: ignore[no-untyped-call]
+        tensors = [each.expand(*common, -1, -1) for each in tensors]
+
+    scale = _default_scale(query.shape[-1]) if scale is None else scale
+    random_key = draw_key(_NAME, None, for_torch=True) if dropout_p > 0 else None
+    result: Tensor = call_ours(
+        "_attention", *tensors, bias, is_causal, scale, dropout_p, random_key
+    )
+    result = result.flatten(-4, -3) if grouped else result
+    if query.dim() == 4 and query.stride(1) < query.stride(2) and min(query.shape[1:3]) > 1:
+        return result.transpose(1, 2).contiguous().transpose(1, 2)  # As torch lays it out.
+    return result

@@ -1,0 +1,146 @@
+"""Operators that move data, but round a number or convert a dtype on the way."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits._core.errors import BadValueError
+from samebits._core.native import raw
+from samebits._lowerings.operands import as_words, cast, is_inexact, word_of
+from samebits._lowerings.table import replaces
+
+aten = torch.ops.aten
+Target = Tensor | None
+
+
+@replaces("_to_copy", moves=True)
+def _to_copy(input: Tensor, **options: Any) -> Any:
+    result = cast(input, options.get("dtype"))
+    stays = options.get("device") in (None, input.device) and not options.get("pin_memory")
+    same_form = options.get("memory_format") in (None, torch.preserve_format)
+    return (
+        result if result is not input and stays and same_form else aten._to_copy(result, **options)
+    )
+
+
+@replaces("copy", moves=True)
+def _copy(input: Tensor, source: Any, non_blocking: bool = False, *, into: Target = None) -> Tensor:
+    if not isinstance(source, Tensor):  # torch passes a number in place of a tensor made from one.
+        return fill(input, source, into=into)
+    source = source if input.is_meta else cast(source, input.dtype)
+    return (torch.empty_like(input) if into is None else into).copy_(source, non_blocking)
+
+
+@replaces("_local_scalar_dense", moves=True)
+def _item(input: Tensor) -> Any:
+    # torch's own widening would flush a subnormal. That of half precision never meets one.
+    return (cast(input, torch.float64) if input.dtype is torch.float32 else input).item()
+
+
+def _joins(name: str) -> None:
+    join = getattr(torch, name)
+
+    @replaces(name, moves=True)
+    def run(tensors: Sequence[Tensor], dim: int = 0) -> Any:
+        if len(dtypes := {each.dtype for each in tensors}) > 1:
+            dtype = functools.reduce(torch.promote_types, dtypes)
+            tensors = [cast(each, dtype) for each in tensors]
+        return join(tensors, dim)
+
+
+def _embeds(name: str) -> None:
+    @replaces(name, moves=True)
+    def run(input: Tensor, source: Tensor, *args: Any) -> Any:
+        return getattr(aten, name)(input, cast(source, input.dtype), *args)
+
+
+_joins("cat")
+_joins("stack")
+for _name in ("as_strided", "diagonal", "select", "slice"):
+    _embeds(f"{_name}_scatter")
+
+
+@replaces("where", moves=True)
+def _where(condition: Tensor, input: Tensor, other: Tensor) -> Tensor:
+    dtype = torch.result_type(input, other)
+    yes, no = (cast(each, dtype) for each in (input, other))
+    return torch.where(condition, yes, no)
+
+
+def writing(function: Any, target: Tensor, *args: Any) -> Tensor:
+    """Calls function(target, *args), whose last argument is a number to be written to `target`."""
+    *rest, number = args
+    if isinstance(number, Tensor) and not number.is_meta:
+        if number.dim():
+            raise BadValueError(f"the value to fill with must have no dims, got {number.dim()}")
+        number = _item(number)
+    if target.is_meta or not is_inexact(target.dtype):
+        function(target, *rest, number)
+    else:
+        function(as_words(target), *rest, word_of(number, target.dtype))
+    return target
+
+
+@replaces("fill", moves=True)
+def fill(input: Tensor, value: Any, *, into: Target = None) -> Tensor:
+    """A tensor like `input` that holds one number."""
+    return writing(Tensor.fill_, torch.empty_like(input) if into is None else into, value)
+
+
+@replaces("masked_fill", moves=True)
+def _masked_fill(input: Tensor, mask: Tensor, value: Any, *, into: Target = None) -> Tensor:
+    if into is None:
+        into = torch.broadcast_tensors(input, mask)[0].clone(memory_format=torch.contiguous_format)  # type: ignore[no-untyped-call]
+    return writing(Tensor.masked_fill_, into, mask, value)
+
+
+@replaces("index_fill", moves=True)
+def _index_fill(
+    input: Tensor, dim: int, index: Tensor, value: Any, *, into: Target = None
+) -> Tensor:
+    return writing(Tensor.index_fill_, input.clone() if into is None else into, dim, index, value)
+
+
+@replaces("constant_pad_nd", moves=True)
+def _pad(input: Tensor, pad: Sequence[int], value: Any = 0) -> Any:
+    if not is_inexact(input.dtype):
+        return aten.constant_pad_nd(input, pad, value)
+    return aten.constant_pad_nd(as_words(input), pad, word_of(value, input.dtype)).view(input.dtype)
+
+
+@replaces("full", moves=True)
+def _full(size: Sequence[int], value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
+    if dtype is None and not isinstance(value, float):
+        dtype = type(value)
+    return writing(Tensor.fill_, torch.empty(size, dtype=dtype, **options), value)
+
+
+@replaces("scalar_tensor", moves=True)
+def _scalar_tensor(value: Any, **options: Any) -> Tensor:
+    return writing(Tensor.fill_, torch.empty((), **options), value)
+
+
+@replaces("full_like", moves=True)
+def _full_like(input: Tensor, value: Any, **options: Any) -> Tensor:
+    return writing(Tensor.fill_, torch.empty_like(input, **options), value)
+
+
+@replaces("new_full", moves=True)
+def _new_full(input: Tensor, size: Sequence[int], value: Any, **options: Any) -> Tensor:
+    return writing(Tensor.fill_, input.new_empty(size, **options), value)
+
+
+@replaces("arange", integers=True)
+def _arange(*numbers: Any, **options: Any) -> Any:
+    numbers = tuple(int(each) if isinstance(each, bool) else each for each in numbers)
+    start, end, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+    return raw["arange"](start, end, step, torch.empty(0, **options))
+
+
+@replaces("linspace")
+def _linspace(start: Any, end: Any, steps: int, **options: Any) -> Any:
+    ends = (_item(each) if isinstance(each, Tensor) else each for each in (start, end))
+    return raw["linspace"](*ends, steps, torch.empty(0, **options))

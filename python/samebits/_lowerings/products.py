@@ -1,0 +1,125 @@
+"""Matrix products. Every element is one dot product, with anything else added after it."""
+
+import itertools
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits._core.errors import BadValueError
+from samebits._core.native import raw
+from samebits._lowerings.arithmetic import add
+from samebits._lowerings.operands import pointwise, require
+from samebits._lowerings.table import NotCoveredError, replaces
+from samebits._mode.dispatch import call_ours
+
+
+@replaces("matmul", early=True, integers=True)
+def _any_product(input: Tensor, other: Tensor) -> Any:
+    return call_ours("matmul", input, other)
+
+
+@replaces("linear", early=True, integers=True)
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    if bias is None or bias.shape == weight.shape[:-1]:
+        return call_ours("linear", input, weight, bias)
+    return call_ours("linear", input, weight, None) + bias
+
+
+@replaces("tensordot", early=True, integers=True)
+def _tensordot(a: Tensor, b: Tensor, a_dims: list[int], b_dims: list[int]) -> Any:
+    count = len(a_dims)
+    a, b = a.movedim(a_dims, list(range(-count, 0))), b.movedim(b_dims, list(range(count)))
+    kept = a.shape[: a.dim() - count], b.shape[count:]
+    shared = torch.broadcast_shapes(a.shape[len(kept[0]) :], b.shape[:count])  # type: ignore[no-untyped-call]
+    a = a.expand((*kept[0], *shared)).reshape(kept[0].numel(), shared.numel())
+    b = b.expand((*shared, *kept[1])).reshape(shared.numel(), kept[1].numel())
+    return call_ours("matmul", a, b).view((*kept[0], *kept[1]))
+
+
+@replaces("linalg_vecdot", early=True)
+def _vecdot(a: Tensor, b: Tensor, *, dim: int = -1) -> Tensor:
+    return (a * b).sum(dim)
+
+
+def _check(name: str, a: Tensor, b: Tensor, dims: tuple[int, int], out_dtype: Any) -> None:
+    require(a.dtype)
+    if out_dtype is not None:
+        raise NotCoveredError("with out_dtype")
+    if (a.dim(), b.dim()) != dims or a.shape[:-2] != b.shape[:-2]:
+        raise BadValueError(
+            f"{name}: the factors must have {dims[0]} and {dims[1]} dims, and any batch in common,"
+            f" got shapes {tuple(a.shape)} and {tuple(b.shape)}"
+        )
+
+
+def _onto(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
+    """Beta · input + alpha · product. A beta of 0 leaves the input unread."""
+    if alpha != 1:
+        product = pointwise("multiply", product, alpha, into=product)
+    return product if beta == 0 else add(product, input, beta, into=product)
+
+
+def _products(name: str, with_addend: str, dims: tuple[int, int]) -> None:
+    @replaces(name, integers=True)
+    def multiply(a: Tensor, b: Tensor, out_dtype: Any = None) -> Any:
+        _check(name, a, b, dims, out_dtype)
+        return raw["matmul"](a, b)
+
+    @replaces(with_addend, integers=True)
+    def multiply_onto(
+        input: Tensor, a: Tensor, b: Tensor, out_dtype: Any = None, *, beta: Any = 1, alpha: Any = 1
+    ) -> Any:
+        _check(with_addend, a, b, dims, out_dtype)
+        if dims == (2, 2) and beta == alpha == 1 and input.shape == b.shape[1:]:
+            return raw["linear"](a, b.t(), input)  # The same bits, in one pass.
+        return _onto(input, raw["matmul"](a, b), beta, alpha)
+
+
+_products("mm", "addmm", (2, 2))
+_products("bmm", "baddbmm", (3, 3))
+_products("mv", "addmv", (2, 1))
+
+
+@replaces("dot vdot", integers=True)
+def _dot(a: Tensor, b: Tensor) -> Any:
+    _check("dot", a, b, (1, 1), None)
+    return raw["matmul"](a, b)
+
+
+@replaces("addr", integers=True)
+def _addr(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    _check("addr", a, b, (1, 1), None)
+    return _onto(input, pointwise("multiply", a.unsqueeze(1), b), beta, alpha)
+
+
+@replaces("addbmm", integers=True)
+def _addbmm(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    _check("addbmm", a, b, (3, 3), None)
+    return _onto(input, raw["matmul"](a.transpose(0, 1).flatten(1), b.flatten(0, 1)), beta, alpha)
+
+
+@replaces("_grouped_mm")
+def _grouped(
+    a: Tensor, b: Tensor, ends: Tensor | None = None, bias: Any = None, out_dtype: Any = None
+) -> Any:
+    """One product for each expert. A factor of 2 dims is cut at `ends`."""
+    if bias is not None or out_dtype not in (None, a.dtype):
+        raise NotCoveredError("with a bias or out_dtype")
+    if ends is None:
+        _check("grouped_mm", a, b, (3, 3), None)
+        return raw["matmul"](a, b)
+    cuts = [slice(*each) for each in itertools.pairwise([0, *ends.tolist()])]
+    dims = a.dim(), b.dim()
+    if dims == (2, 2):
+        return torch.stack([raw["matmul"](a[:, cut], b[cut]) for cut in cuts])
+    if dims == (3, 2):
+        return _grouped(b.mT, a.mT, ends).mT.contiguous()
+    if dims != (2, 3) or len(cuts) != len(b):
+        raise BadValueError(
+            f"grouped_mm: {tuple(a.shape)} and {tuple(b.shape)} do not make {len(cuts)} groups"
+        )
+    result = a.new_zeros(len(a), b.shape[-1])
+    for cut, each in zip(cuts, b, strict=True):
+        raw["matmul"](a[cut], each, result[cut])
+    return result

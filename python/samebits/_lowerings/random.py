@@ -1,0 +1,196 @@
+"""Random numbers. Floats are ours, and integers come from torch's CPU generator on any device."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits._core.errors import BadValueError
+from samebits._core.native import raw
+from samebits._functions.random import draw_key, dropout
+from samebits._lowerings.operands import WORDS, as_words, cast, pointwise, require
+from samebits._lowerings.ordering import topk
+from samebits._lowerings.table import NotCoveredError, replaces
+
+aten = torch.ops.aten
+Target = Tensor | None
+
+
+def _on_cpu(generator: torch.Generator | None) -> torch.Generator | None:
+    if generator is not None and generator.device.type != "cpu":
+        raise NotCoveredError("with a generator that is not on the CPU")
+    return generator
+
+
+def _draw(name: str, target: Tensor, generator: Any, *scalars: float | None) -> Tensor:
+    require(target.dtype)
+    key = draw_key(name, _on_cpu(generator), for_torch=True)
+    raw[name](key, target.shape, *scalars, target, target)
+    return target
+
+
+def _unit(like: Tensor, generator: Any, dtype: torch.dtype | None = None) -> Tensor:
+    """Uniform in [0, 1)."""
+    return _draw("rand", like.new_empty(like.shape, dtype=dtype), generator, 0, 1)
+
+
+def _factories(name: str, *scalars: float | None) -> None:
+    @replaces(name, draws=True)
+    def create(size: Any, *, generator: Any = None, **options: Any) -> Tensor:
+        return _draw(name, torch.empty(size, **options), generator, *scalars)
+
+    @replaces(f"{name}_like", draws=True)
+    def create_like(input: Tensor, *, generator: Any = None, **options: Any) -> Tensor:
+        return _draw(name, torch.empty_like(input, **options), generator, *scalars)
+
+
+_factories("rand", 0, 1)
+_factories("randn", 0, 1, None, None)
+
+
+@replaces("uniform", draws=True)
+def _uniform(
+    input: Tensor, low: float = 0, high: float = 1, *, generator: Any = None, into: Target = None
+) -> Tensor:
+    return _draw("rand", torch.empty_like(input) if into is None else into, generator, low, high)
+
+
+@replaces("normal_", draws=True)
+def _normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Any = None) -> Tensor:
+    return _draw("randn", input, generator, mean, std, None, None)
+
+
+@replaces("normal", draws=True)
+def _normal(
+    mean: Any, std: Any = 1, size: Any = None, *, generator: Any = None, **options: Any
+) -> Tensor:
+    if size is not None:
+        return _normal_(torch.empty(size, **options), mean, std, generator=generator)
+    like = pointwise("add", mean, std)
+    if not _all_of("_less_or_equal", 0, std):
+        raise BadValueError("normal: std must be at least 0")
+    return pointwise("_multiply_add", _normal_(like, generator=generator), std, mean)
+
+
+def _all_of(comparison: str, input: Any, other: Any) -> bool:
+    return bool(as_words(pointwise(comparison, input, other)).all())
+
+
+@replaces("bernoulli", draws=True)
+def _bernoulli(
+    input: Tensor, p: Any = None, *, generator: Any = None, into: Target = None
+) -> Tensor:
+    if p is None:
+        p = input if into is None else 0.5
+    if not (_all_of("_less_or_equal", 0, p) and _all_of("_less_or_equal", p, 1)):
+        raise BadValueError("bernoulli: p must lie in [0, 1]")
+    unit = _unit(input, generator, input.dtype if input.dtype in WORDS else torch.float32)
+    return cast(pointwise("_less", unit, p), input.dtype)
+
+
+def _waiting_times(like: Tensor, generator: Any, dtype: torch.dtype | None = None) -> Tensor:
+    """Exponential, with a mean of 1, and never 0 or infinite."""
+    unit = _unit(like, generator, dtype)
+    least = torch.finfo(unit.dtype).eps / 4
+    return pointwise("multiply", pointwise("log", pointwise("_maximum", unit, least)), -1)
+
+
+@replaces("exponential", draws=True)
+def _exponential(input: Tensor, rate: float = 1, *, generator: Any = None) -> Tensor:
+    if not rate > 0:
+        raise BadValueError(f"exponential: lambd must be positive, got {rate}")
+    return pointwise("divide", _waiting_times(input, generator), rate)
+
+
+@replaces("multinomial")
+def _multinomial(
+    input: Tensor, count: int, replacement: bool = False, *, generator: Any = None
+) -> Tensor:
+    require(input.dtype)
+    if input.dim() not in (1, 2) or input.shape[-1] == 0 or count <= 0:
+        raise BadValueError(
+            "multinomial: needs weights of 1 or 2 dims with at least one category, and at least one"
+            f" sample, got shape {tuple(input.shape)} and {count}"
+        )
+    if not replacement and count > input.shape[-1]:
+        raise BadValueError(
+            f"multinomial: cannot draw {count} of {input.shape[-1]} without replacement"
+        )
+    weights = cast(input, torch.float64)
+    running = raw["_scan"](weights, -1, False)
+    totals = running[..., -1:]
+    is_valid = _all_of("_less_or_equal", 0, weights) and _all_of("_less", totals, torch.inf)
+    if not (is_valid and _all_of("_less", 0, totals)):
+        raise BadValueError("multinomial: the weights must be finite, at least 0, and not all 0")
+    if not replacement and count > 1:  # The first to arrive, when each weight is a rate.
+        speeds = pointwise("divide", weights, _waiting_times(weights, generator))
+        return topk(speeds, count)[1]
+    unit = _unit(totals.expand(*totals.shape[:-1], count), generator)
+    # Numbers that are not negative are in the order of their bits.
+    places = as_words(pointwise("multiply", unit, totals)).minimum(as_words(totals) - 1)
+    return torch.searchsorted(as_words(running), places.contiguous(), right=True)
+
+
+def _integers(name: str) -> None:
+    @replaces(name, draws=True)
+    def create(
+        *args: Any,
+        dtype: Any = None,
+        device: Any = None,
+        pin_memory: Any = None,
+        generator: Any = None,
+        **options: Any,
+    ) -> Tensor:
+        is_exact = dtype is not None and dtype not in WORDS
+        drawn = getattr(torch, name)(
+            *args,
+            dtype=dtype if is_exact else torch.int64,
+            device="cpu",
+            generator=_on_cpu(generator),
+        )
+        result = cast(drawn, dtype).to(device)
+        return result.pin_memory() if pin_memory else result
+
+
+_integers("randint")
+_integers("randperm")
+
+
+@replaces("random", draws=True)
+def _random(input: Tensor, *bounds: int | None, generator: Any = None) -> Tensor:
+    is_floating = input.dtype in WORDS
+    if is_floating and (not bounds or bounds[-1] is None):
+        raise NotCoveredError("for floating-point numbers without an upper bound")
+    drawn = torch.empty(
+        input.shape, dtype=torch.int64 if is_floating else input.dtype, device="cpu"
+    )
+    aten.random_(drawn, *bounds, generator=_on_cpu(generator))
+    return cast(drawn, input.dtype).to(input.device)
+
+
+@replaces("randint_like", draws=True)
+def _randint_like(input: Tensor, *bounds: Any, generator: Any = None, **options: Any) -> Tensor:
+    target = torch.empty_like(input, **options)
+    return target.copy_(_random(target, *map(int, bounds), generator=generator))
+
+
+@replaces("dropout", early=True)
+def _dropout(input: Tensor, p: float, train: bool) -> Tensor:
+    result = dropout(input, p, train)
+    # torch keeps the input's layout.
+    return (
+        result
+        if result is input or input.is_contiguous()
+        else torch.empty_like(input).copy_(result)
+    )
+
+
+@replaces("dropout_", early=True)
+def _dropout_(input: Tensor, p: float, train: bool) -> Tensor:
+    return dropout(input, p, train, inplace=True)
+
+
+@replaces("native_dropout", composed=True)
+def _native_dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
+    factors = dropout(torch.ones_like(input), p, train is not False)
+    return input * factors, factors != 0

@@ -1,0 +1,102 @@
+"""Unmodified PyTorch code on samebits."""
+
+import contextlib
+import importlib
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from samebits._core.errors import BadTypeError, Error
+from samebits._mode.audit import Audit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _require_torch(name: str) -> None:
+    try:
+        importlib.import_module("torch")
+    except ImportError as error:
+        raise Error(f"{name}: torch is not installed") from error
+
+
+def _inside(name: str, strict: bool, record: Audit | None) -> Any:
+    _require_torch(name)
+    from samebits._mode.patches import inside
+
+    return inside(strict, record)
+
+
+class _Block(contextlib.AbstractContextManager[None]):
+    def __init__(self, strict: bool) -> None:
+        self._strict = strict
+        self._entered: list[Any] = []
+
+    def __enter__(self) -> None:
+        inside = _inside("reproducible", self._strict, None)
+        inside.__enter__()
+        self._entered.append(inside)
+
+    def __exit__(self, *error: object) -> None:
+        self._entered.pop().__exit__(*error)
+
+    def __call__(self, function: Function) -> Function:
+        """Runs a function inside a block, or a generator from each resumption to its `yield`."""
+        _require_torch("reproducible")
+        from torch.utils._contextlib import context_decorator
+
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+            raise BadTypeError(
+                "reproducible: a block holds for a whole thread, so it cannot decorate an async"
+                " function; put `with` around the parts that do not await"
+            )
+        wrapped: Function = context_decorator(lambda: _Block(self._strict), function)  # type: ignore[no-untyped-call]
+        return wrapped
+
+
+def reproducible(*, strict: bool = True) -> _Block:
+    """Runs torch's operators on samebits, so that a model gives the same bits everywhere.
+
+    It covers forward, backward, initialisation, sampling, and the steps of torch's SGD, Adam and
+    AdamW, in float32 and float64. It holds for the calling thread, and serves as a decorator too.
+    docs/reproducible.md has its limits.
+
+    Args:
+        strict: Whether an operator, dtype or option that is not covered is an error. If not, torch
+            runs it, with one warning for each.
+
+    Raises:
+        Error: For what is not covered, with its name and the line that called it.
+
+    Example:
+        >>> with samebits.reproducible():
+        ...     model = torch.nn.Sequential(torch.nn.Linear(300, 50), torch.nn.GELU())
+        ...     x = torch.randn(8, 300)
+        ...     torch.equal(model(x)[3], model(x[3]))
+        True
+    """
+    return _Block(strict)
+
+
+def audit(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Audit:
+    """Calls `fn(*args, **kwargs)` once as under `reproducible`, but lets torch fill every gap.
+
+    Returns:
+        An object with the function's `result`, its `gaps`, and the `steps` that hold a fingerprint
+        for each operator. Printing it lists the gaps. Its `save(path)` writes a file, and
+        `python -m samebits diff` on two of those names the first operator at which they part.
+
+    Example:
+        >>> report = samebits.audit(lambda x: x.lgamma().exp(), torch.ones(3))
+        >>> [gap.operator for gap in report.gaps]
+        ['aten.lgamma']
+    """
+    if not callable(fn):
+        raise BadTypeError(f"audit: fn must be callable, got {type(fn).__name__}")
+    record = Audit()
+    try:
+        with _inside("audit", False, record):
+            record.result = fn(*args, **kwargs)
+    except Exception as error:
+        error.add_note(f"Until then, samebits.audit had found {record}")
+        raise
+    return record

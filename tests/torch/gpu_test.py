@@ -1,0 +1,131 @@
+"""The catalogue on a real GPU, with torch's tensors, streams and graphs."""
+
+import numpy as np
+import pytest
+import torch
+
+import samebits
+from samebits import _catalogue
+from samebits._cli.selftest import mismatches, to_torch
+from samebits._core import native
+from tests.bits import assert_same
+from tests.mode import models, samples
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+DENSE = [case for case in _catalogue.cases() if not case.sparse]
+
+
+def upload(array):
+    return to_torch(array, "cuda")
+
+
+@pytest.mark.parametrize("binding", native.BINDINGS)
+@pytest.mark.parametrize("family", _catalogue.FAMILIES)
+def test_equals_the_cpu(binding, family):
+    cases = [case for case in _catalogue.cases(family) if not case.sparse]
+    with native.using(binding=binding):
+        found = {case.name: samebits.fingerprint(case.run(upload)) for case in cases}
+    assert found == {case.name: samebits.fingerprint(case.run()) for case in cases}
+
+
+def test_64_bit_indices():
+    if torch.cuda.mem_get_info()[0] < 40 << 30:
+        pytest.skip("needs 40 GiB of free GPU memory")
+
+    def run(case):
+        torch.cuda.empty_cache()
+        return case.run(upload)
+
+    assert not mismatches(run, [case for case in _catalogue.cases() if case.sparse])
+
+
+def test_work_follows_the_current_stream():
+    """The inputs arrive late on a side stream, so a kernel on any other would read zeros."""
+
+    def late(array):
+        final = upload(array)
+        tensor = torch.zeros_like(final)
+        torch.cuda._sleep(500_000)
+        return tensor.copy_(final)
+
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert not mismatches(lambda case: case.run(late), DENSE)
+
+
+@pytest.mark.parametrize("family", ["elementwise", "matmul", "memory", "recurrent"])
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
+def test_graph_capture(family):
+    def replay(case):
+        arguments = case.arguments(upload)
+        native.raw[case.operator](*arguments)  # Loads the kernels.
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda.synchronize()
+            graph.capture_begin()
+            try:
+                result = native.raw[case.operator](*arguments)
+            finally:
+                graph.capture_end()
+        graph.replay()
+        return result
+
+    def all_on_the_gpu(case):
+        return not any(isinstance(each, np.ndarray) for each in case.arguments(lambda _: None))
+
+    cases = [case for case in _catalogue.cases(family) if not case.sparse and all_on_the_gpu(case)]
+    assert not mismatches(replay, cases)
+
+
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
+def test_ragged_lengths_refuse_capture():
+    layer, x = samebits.nn.GRU(3, 4).cuda(), torch.ones(2, 2, 3, device="cuda")
+    with (
+        pytest.raises(samebits.Error, match="CUDA graph"),
+        torch.cuda.graph(torch.cuda.CUDAGraph()),
+    ):
+        layer(x, lengths=[1, 2])
+
+
+# The catalogue's sizes reach the large tiles only on the emulated GPU, which has few processors.
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    "sizes", [(1500, 4300, 1501), (2048, 512, 2048), (700, 300, 700), (64, 9000, 64)]
+)
+def test_large_products(sizes, dtype):
+    m, k, n = sizes
+    a, b = torch.randn(m, k, dtype=dtype), torch.randn(k, n, dtype=dtype)
+    expected = samebits.matmul(a, b)
+    for left in (a.cuda(), a.T.contiguous().cuda().T):
+        for right in (b.cuda(), b.T.contiguous().cuda().T):
+            assert_same(samebits.matmul(left, right), expected)
+
+
+@pytest.mark.parametrize("name", ["LLTM", "LSTM", "GRU"])
+@pytest.mark.parametrize("sizes", [(300, 16, 128), (40, 32, 256), (20, 3, 700), (4, 300, 512)])
+def test_layers_with_autograd(name, sizes):
+    steps, batch, size = sizes
+    layer, x = getattr(samebits.nn, name)(33, size), torch.randn(steps, batch, 33)
+
+    def run(device, lengths):
+        leaves = [x.to(device).requires_grad_(), *layer.to(device).parameters()]
+        output = layer(leaves[0], lengths=lengths)[0]
+        return [t.cpu() for t in (output, *torch.autograd.grad(output, leaves, output))]
+
+    for lengths in (None, torch.randint(steps + 1, (batch,))):
+        assert_same(run("cuda", lengths), run("cpu", lengths))
+
+
+def test_mixed_devices_are_refused():
+    with pytest.raises(samebits.Error, match="other must be on cuda:0 as input is, got cpu"):
+        samebits.matmul(torch.ones(2, device="cuda:0"), torch.ones(2))
+
+
+@pytest.mark.parametrize("sample", samples.ALL)
+def test_mode_equals_the_cpu(sample):
+    assert samples.fingerprint(sample, torch.Tensor.cuda) == samples.fingerprint(sample)
+
+
+@pytest.mark.parametrize("kind", models.KINDS)
+def test_training_in_the_mode_equals_the_cpu(kind):
+    assert models.trained_fingerprint(kind, "cuda") == models.trained_fingerprint(kind)
