@@ -13,7 +13,10 @@ samebits_py_binary(
     srcs = glob(["**/*.py"]),
     data = [":libpeak.so"],
     main = "__main__.py",
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools/tests:__pkg__",
+    ],
     deps = [
         "//examples:char_training",
         "//python/samebits",

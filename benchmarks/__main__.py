@@ -7,6 +7,7 @@ import dataclasses
 import json
 import os
 import re
+import sys
 from pathlib import Path
 
 from absl import app, flags
@@ -49,7 +50,7 @@ def _main(argv: list[str]) -> None:
     except re.error as error:
         raise app.UsageError(f"--filter is not a regular expression: {error}") from None
     _set_environment()
-    from benchmarks import peers, report, run, scaling, second_thread
+    from benchmarks import measure, peers, report, run, scaling, second_thread
 
     if _SCALING.value:
         scaling.report()
@@ -66,17 +67,22 @@ def _main(argv: list[str]) -> None:
     threads = _THREADS.value or sorted({1, len(os.sched_getaffinity(0)) if device == "cpu" else 1})
     machine = run.describe_machine(device)
     print(f"{machine}\n\n{report.HEADER}")
-    results = []
+    results, failures = [], []
     for result in run.run(device, _FILTER.value, threads, _ROUNDS.value):
         print(report.line(result), flush=True)
-        results.append(result)
+        if isinstance(result, measure.Failure):
+            failures.append(result)
+        else:
+            results.append(result)
 
     folder = Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
     if _JSON.value:
-        figures = {"machine": machine, "results": [dataclasses.asdict(each) for each in results]}
-        (folder / _JSON.value).write_text(json.dumps(figures, indent=1))
-    if _PLOT.value:
+        figures = {"machine": machine, "results": results, "failures": failures}
+        (folder / _JSON.value).write_text(json.dumps(figures, indent=1, default=dataclasses.asdict))
+    if _PLOT.value and results:
         report.plot(results, machine, folder / _PLOT.value)
+    if failures:
+        sys.exit(f"{len(failures)} of {len(failures) + len(results)} rows failed.")
 
 
 if __name__ == "__main__":

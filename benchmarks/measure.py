@@ -36,6 +36,16 @@ class Result:
     met: bool
 
 
+@dataclasses.dataclass(frozen=True)
+class Failure:
+    """Why a row has no figures: a wrong result, say, or a model that could not be downloaded."""
+
+    family: str
+    name: str
+    threads: int
+    cause: str
+
+
 def _leaves(nest: Any) -> list[torch.Tensor]:
     if isinstance(nest, tuple | list):
         return [leaf for item in nest for leaf in _leaves(item)]

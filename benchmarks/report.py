@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmarks.measure import Result, Timing
+from benchmarks.measure import Failure, Result, Timing
 
 HEADER = (
     "| Work | Threads | samebits | Fastest peer | Speed | Of the limit | Target |\n"
@@ -17,8 +17,10 @@ def duration(timing: Timing) -> str:
     return f"{seconds * scale:.3g} {unit} ±{timing.spread / 2:.0%}".replace("1e+03", "1000")
 
 
-def line(result: Result) -> str:
+def line(result: Result | Failure) -> str:
     """One line of the table."""
+    if isinstance(result, Failure):
+        return f"| {result.name} | {result.threads} | **failed** | | | | {result.cause} |"
     peer = result.peers[result.fastest_peer]
     cells = [
         result.name,

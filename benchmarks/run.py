@@ -6,6 +6,7 @@ import importlib.util
 import pkgutil
 import platform
 import re
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ import torch
 
 import benchmarks.rows
 import samebits
-from benchmarks.measure import Result, measure
+from benchmarks.measure import Failure, Result, measure
 from benchmarks.row import Row
 
 
@@ -45,12 +46,19 @@ def _limit_numpy(threads: int) -> contextlib.AbstractContextManager[Any]:
     return limit
 
 
-def run(device: str, pattern: str, thread_counts: list[int], rounds: int) -> Iterator[Result]:
-    """The results, as they come."""
+def run(
+    device: str, pattern: str, thread_counts: list[int], rounds: int
+) -> Iterator[Result | Failure]:
+    """The results, as they come. A row that fails does not stop the others."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     for family, row in find_rows(device, pattern):
         for threads in thread_counts:
-            torch.manual_seed(0)
-            torch.set_num_threads(threads)  # samebits follows.
-            with _limit_numpy(threads):
-                yield measure(family, row, device, threads, rounds)
+            try:
+                torch.manual_seed(0)
+                torch.set_num_threads(threads)  # samebits follows.
+                with _limit_numpy(threads):
+                    yield measure(family, row, device, threads, rounds)
+            except Exception as error:
+                traceback.print_exc()
+                cause = f"{type(error).__name__}: {error}".splitlines()[0]
+                yield Failure(family, row.name, threads, cause)

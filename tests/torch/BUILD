@@ -2,6 +2,8 @@ load("//tools/rules:python.bzl", "pytest_test")
 
 package(default_testonly = True)
 
+exports_files(["gpu_test.py"])
+
 [
     pytest_test(
         name = source.removesuffix(".py"),

@@ -53,6 +53,44 @@ def test_work_follows_the_current_stream():
         assert not mismatches(lambda case: case.run(late), DENSE)
 
 
+def _doubled_by_name(x):
+    return samebits.matmul(x, torch.full((1, 1), 2.0, device=x.device))
+
+
+@samebits.reproducible()
+def _doubled_in_the_mode(x):
+    return x * 2
+
+
+@pytest.mark.parametrize("doubled", [_doubled_by_name, _doubled_in_the_mode])
+def test_results_honour_record_stream(doubled):
+    """A side stream reads a freed result late, so it would see what took over that memory."""
+    torch.cuda.empty_cache()
+    ones, side = torch.ones(1 << 18, 1, device="cuda"), torch.cuda.Stream()
+    seen = torch.zeros_like(ones)
+    torch.full_like(ones, 7)  # Loading a kernel would wait for the side stream.
+    result = doubled(ones)
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(500_000_000)
+        seen.copy_(result)
+    result.record_stream(side)
+    address = result.data_ptr()
+    del result
+    successors = [torch.full_like(ones, 7) for _ in range(8)]
+    torch.cuda.synchronize()
+    assert address not in [each.data_ptr() for each in successors]
+    assert_same(seen, np.full(seen.shape, 2, np.float32))
+
+
+@pytest.mark.parametrize("doubled", [_doubled_by_name, _doubled_in_the_mode])
+def test_results_are_resizable(doubled):
+    result = doubled(torch.ones(3, 1, device="cuda"))
+    assert result.untyped_storage().resizable()
+    result.resize_(1 << 20)[3:] = 5
+    assert_same(result, np.repeat(np.float32([2, 5]), [3, (1 << 20) - 3]))
+
+
 @pytest.mark.parametrize("family", ["elementwise", "matmul", "memory", "recurrent"])
 @pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
 def test_graph_capture(family):
@@ -129,3 +167,23 @@ def test_mode_equals_the_cpu(sample):
 @pytest.mark.parametrize("kind", models.KINDS)
 def test_training_in_the_mode_equals_the_cpu(kind):
     assert models.trained_fingerprint(kind, "cuda") == models.trained_fingerprint(kind)
+
+
+@samebits.reproducible()
+def _gradient_penalty(device):
+    """The weights serve several times, so each gradient is a sum whose order autograd chooses."""
+    torch.manual_seed(0)
+    x, weight, bias = (
+        torch.randn(shape).to(device).requires_grad_() for shape in [(40, 33), (33, 33), (33,)]
+    )
+    y = x
+    for activation in (torch.tanh, torch.sigmoid, torch.nn.functional.gelu):
+        y = y + activation(torch.nn.functional.linear(y, weight / 6, bias)) * x
+    loss = y.log_softmax(1).square().mean()
+    slopes = torch.autograd.grad(loss, [x, weight], create_graph=True)
+    penalty = loss + sum(each.square().sum() for each in slopes)
+    return torch.autograd.grad(penalty, [x, weight, bias])
+
+
+def test_second_derivatives_in_the_mode_equal_the_cpu():
+    assert_same(_gradient_penalty("cuda"), _gradient_penalty("cpu"))

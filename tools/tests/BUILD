@@ -16,6 +16,21 @@ pytest_test(
 )
 
 pytest_test(
+    name = "benchmarks_test",
+    size = "small",
+    srcs = ["benchmarks_test.py"],
+    deps = ["//benchmarks"],
+)
+
+pytest_test(
+    name = "gpu_kit_test",
+    size = "small",
+    srcs = ["gpu_kit_test.py"],
+    data = ["//tests/torch:gpu_test.py"],
+    deps = ["//tools/gpu_kit"],
+)
+
+pytest_test(
     name = "wheel_test",
     size = "small",
     srcs = ["wheel_test.py"],
