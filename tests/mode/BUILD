@@ -43,3 +43,17 @@ samebits_py_binary(
         "@transformers",
     ],
 )
+
+# Compares two versions of samebits, so it is no part of //...
+samebits_py_binary(
+    name = "opinfo",
+    srcs = [
+        "opinfo.py",
+        "opinfo_samples.py",
+    ],
+    tags = ["manual"],
+    deps = [
+        "//python/samebits",
+        "@expecttest",
+    ],
+)

@@ -18,12 +18,12 @@ def _pinned_repository_impl(ctx):
     ctx.watch(folder + "/.complete")  # So does an emptied cache.
     for link, target in ctx.attr.links.items():
         ctx.symlink(folder + "/" + target, link)
-    _write_build_file(ctx, {"%{folder}": folder})
+    _write_build_file(ctx, {"%{folder}": folder, "%{group}": ctx.attr.group})
 
 _pinned_repository = repository_rule(
     implementation = _pinned_repository_impl,
     attrs = {
-        "build_file": attr.label(doc = "In it, %{folder} stands for the group's folder."),
+        "build_file": attr.label(doc = "In it, %{group} and %{folder} stand for the group and its folder."),
         "group": attr.string(),
         "links": attr.string_dict(doc = "From a path in the repository to one in that folder."),
     },
@@ -79,7 +79,8 @@ def samebits_repositories():
     _pinned("clang_tidy", "clang_tidy", {"clang-tidy": "clang_tidy/data/bin/clang-tidy"})
     _pinned("cmake", "cmake")
     _pinned("g2p_en", "g2p_en", {name: "g2p_en/" + name for name in ["checkpoint20.npz", "g2p.py"]})
-    _pinned("transformers", "transformers")
+    for name in ["expecttest", "transformers"]:
+        _pinned_repository(name = name, build_file = _build_file("extra"), group = name)
     _pinned("onnxruntime_headers", "onnxruntime_headers", {"include": "include/onnxruntime"})
     _cuda_repository(name = "cuda", build_file = _build_file("cuda"))
     _python_repository(name = "python", build_file = _build_file("python"))

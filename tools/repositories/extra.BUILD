@@ -8,7 +8,7 @@ genrule(
 )
 
 py_library(
-    name = "transformers",
+    name = "%{group}",
     srcs = ["sitecustomize.py"],
     imports = ["."],
     visibility = ["//visibility:public"],

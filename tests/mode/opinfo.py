@@ -1,0 +1,232 @@
+"""Records what `reproducible()` returns on torch's OpInfo samples, or compares it with a recording.
+
+tools/bazel run //tests/mode:opinfo -- --record before.json
+tools/bazel run //tests/mode:opinfo -- --compare before.json --only 'softmax|^sum$'
+
+It uses public names alone, so any version of samebits can make the recording. An outcome is a
+fingerprint, "gap" and an operator, or "raises" and a type. What was a gap may become anything.
+"""
+
+import collections
+import contextlib
+import functools
+import json
+import os
+import re
+import sys
+import threading
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from absl import app, flags
+
+import samebits
+from tests.mode import opinfo_samples as samples
+from tests.mode.opinfo_samples import tensors
+
+_RECORD = flags.DEFINE_string("record", None, "Writes the outcomes to this file.")
+_COMPARE = flags.DEFINE_string("compare", None, "Compares the outcomes with this file's.")
+_ONLY = flags.DEFINE_string("only", "", "A regular expression to look for in OpInfo's names.")
+_AUDIT = flags.DEFINE_bool("audit", False, "Runs within samebits.audit.")
+_INFERENCE = flags.DEFINE_bool("inference", False, "Runs no gradient, under inference_mode.")
+_STRIDES = flags.DEFINE_bool("strides", False, "Compares each result's layout with stock torch's.")
+_THREADS = flags.DEFINE_integer("threads", 2, "The number of threads.")
+_SHOW = flags.DEFINE_integer("show", 2, "How many differences to print for each operator.")
+
+# An operator whose first samples are all gaps is taken to be one.
+_PATIENCE = 4
+# Of each kind of sample, this many have their second derivatives taken.
+_SECOND = 4
+
+
+def outcome(function):
+    """What comes of calling a function in the mode, and its result if it has one."""
+    torch.default_generator.manual_seed(1)
+    try:
+        with torch.inference_mode(_INFERENCE.value):
+            if _AUDIT.value:
+                report = samebits.audit(function)
+                if report.gaps:
+                    return f"gap {report.gaps[0].operator}", None
+                result = report.result
+            else:
+                with samebits.reproducible():
+                    result = function()
+        return samebits.fingerprint(result)[:12], result
+    except Exception as error:
+        text = "\n".join([str(error), *getattr(error, "__notes__", ())])
+        if gap := re.search(r"(\S+) is not covered", text):
+            return f"gap {gap[1]}", None
+        builtin = (TypeError, IndexError, ValueError, RuntimeError, type(error))
+        return f"raises {next(kind for kind in builtin if isinstance(error, kind)).__name__}", None
+
+
+@functools.cache
+def _weights():
+    return np.random.default_rng(0).random(2**18) * 4 - 2
+
+
+def _pulled_back(results, inputs, again):
+    """The gradients of a fixed combination of the results."""
+    results = [y for y in tensors(results) if y.requires_grad and y.is_floating_point()]
+    if not results:
+        return ()
+    weights = [
+        torch.from_numpy(np.resize(_weights()[i : i + y.numel() + 1], y.shape)).to(y.dtype)
+        for i, y in enumerate(results)
+    ]
+    return torch.autograd.grad(results, inputs, weights, create_graph=again, allow_unused=True)
+
+
+def _call(function, sample, **more):
+    return function(sample.input, *sample.args, **sample.kwargs, **more)
+
+
+def _derivatives(op, sample, order):
+    inputs = [x for x in tensors(sample) if x.requires_grad]
+    results = sample.output_process_fn_grad(_call(op, sample))
+    for remaining in reversed(range(order)):
+        results = _pulled_back(results, inputs, again=remaining > 0)
+    return results
+
+
+def _layout_fault(ours, stock):
+    for a, b in zip(tensors(ours), tensors(stock), strict=False):
+        if a.shape != b.shape:
+            continue  # A random shape.
+        steps = zip(a.shape, a.stride(), b.stride(), strict=True)
+        if a.numel() and any(size > 1 and i != j for size, i, j in steps):
+            return f"shape {tuple(a.shape)} has strides {a.stride()}, and {b.stride()} in torch"
+        if b.untyped_storage().resizable() and not a.untyped_storage().resizable():
+            return "its storage is not resizable"
+    return None
+
+
+def variants(op, sample, number):
+    """The outcome of each way to call an operator on a sample. "layout" is a fault or None."""
+
+    def fresh(grad):
+        return samples.mapped(sample, samples.copied, grad and not _INFERENCE.value)
+
+    found = {}
+    found["forward"], result = outcome(functools.partial(_call, op, fresh(True)))
+    if result is None:
+        return found
+    if _STRIDES.value:
+        with contextlib.suppress(Exception):  # What torch refuses has no layout to compare with.
+            found["layout"] = _layout_fault(result, _call(op, fresh(True)))
+        if not (_COMPARE.value or _RECORD.value):
+            return found
+    if any(y.requires_grad for y in tensors(result)):
+        for order, name in enumerate(("gradient", "second")[: 1 + (number < _SECOND)], 1):
+            found[name], _ = outcome(functools.partial(_derivatives, op, fresh(True), order))
+    if op.inplace_variant is not None and not sample.broadcasts_input:
+        target = fresh(False)
+        found["inplace"], _ = outcome(lambda: (_call(op.inplace_variant, target), target.input))
+    if op.supports_out and tensors(result) and "out" not in sample.kwargs:
+        outs = [
+            samples.column_major(torch.zeros(y.shape if number % 2 else 0, dtype=y.dtype))
+            for y in tensors(result)
+        ]
+        out, source = outs[0] if isinstance(result, torch.Tensor) else outs, fresh(False)
+        found["out"], _ = outcome(lambda: (_call(op, source, out=out), out))
+    return found
+
+
+def _describe(sample):
+    def brief(x):
+        if isinstance(x, torch.Tensor):
+            return f"{str(x.dtype).removeprefix('torch.')}{list(x.shape)}"
+        return f"[{', '.join(map(brief, x))}]" if isinstance(x, list | tuple) else repr(x)
+
+    options = [f"{name}={brief(x)}" for name, x in sample.kwargs.items()]
+    return ", ".join([*map(brief, (sample.input, *sample.args)), *options])[:160]
+
+
+def run(op):
+    """Yields the name, the sample and the variants' outcomes of each of an operator's samples."""
+    for dtype in samples.DTYPES:
+        if not op.supports_dtype(dtype, "cpu"):
+            continue
+        prefix, given, covered = str(dtype).removeprefix("torch."), [], False
+        for number, sample in enumerate(samples.given(op, dtype)):
+            found = variants(op, sample, number)
+            yield f"{prefix} given{number}", sample, found
+            given.append(sample)
+            covered = covered or not found["forward"].startswith("gap")
+            if len(given) >= _PATIENCE and not covered:
+                break
+        counts = collections.Counter()
+        for kind, sample in samples.derived(op, dtype, given) if covered else ():
+            yield f"{prefix} {kind}{counts[kind]}", sample, variants(op, sample, counts[kind])
+            counts[kind] += 1
+
+
+def check(op, before):
+    """An operator's outcomes, and a line for each fault and each difference from `before`."""
+    outcomes, lines = {}, []
+    for name, sample, found in run(op):
+        if fault := found.pop("layout", None):
+            lines.append(f"{name} ({_describe(sample)}): {fault}")
+        outcomes[name] = found
+        changes = [
+            f"{variant} {was} -> {found[variant]}"
+            for variant, was in before.get(name, {}).items()
+            if not was.startswith("gap") and found.get(variant, was) != was
+        ]
+        if changes:
+            lines.append(f"{name} ({_describe(sample)}): {'; '.join(changes)}")
+    return outcomes, lines
+
+
+@contextlib.contextmanager
+def _another_thread_inside():
+    """The first thread to enter a block pays for setting it up, and this one enters 100,000."""
+    done = threading.Event()
+    thread = threading.Thread(target=samebits.reproducible()(done.wait))
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def main(_):
+    if not (_RECORD.value or _COMPARE.value or _STRIDES.value):
+        raise app.UsageError("give --record, --compare or --strides")
+    os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(_THREADS.value)
+    samebits.set_num_threads(_THREADS.value)
+    before = json.loads(Path(_COMPARE.value).read_text()) if _COMPARE.value else {}
+    operators = [op for op in samples.operators() if re.search(_ONLY.value, op.full_name)]
+    if not operators:
+        raise app.UsageError(f"no operator matches {_ONLY.value!r}")
+    table, differing = {}, []
+    with _another_thread_inside():
+        for op in operators:
+            table[op.full_name], lines = check(op, before.get(op.full_name, {}))
+            if lines:
+                differing.append(op.full_name)
+                print(
+                    f"{op.full_name}: {len(lines)} samples differ",
+                    *lines[: _SHOW.value],
+                    sep="\n  ",
+                )
+    if _RECORD.value:
+        Path(_RECORD.value).write_text(json.dumps(table))
+    kinds = collections.Counter(
+        each.partition(" ")[0] if " " in each else "fingerprint"
+        for outcomes in table.values()
+        for found in outcomes.values()
+        for each in found.values()
+    )
+    print(f"{len(table)} operators, {dict(kinds)}; {len(differing)} differ", *differing)
+    sys.exit(bool(differing))
+
+
+if __name__ == "__main__":
+    app.run(main)
