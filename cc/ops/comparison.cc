@@ -7,6 +7,7 @@
 
 #include "samebits/kernels/closeness.h"
 #include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/primitive.h"
 
 namespace samebits {
 namespace {
@@ -117,6 +118,41 @@ Comparison compare(Context& context, const TensorView& actual, const TensorView&
   result.absolute = found.absolute;
   result.relative = found.relative;
   return result;
+}
+
+namespace {
+
+template <auto kFunction>
+auto with_tolerance(Context& context, View input, View other, double rtol, double atol,
+                    bool equal_nan) {
+  return kFunction(context, input, other, {rtol, atol, equal_nan});
+}
+
+// Without tolerances it compares bits.
+Values compare_to_values(Context& context, View actual, View expected, std::optional<double> rtol,
+                         std::optional<double> atol, bool equal_nan) {
+  std::optional<Tolerance> tolerance;
+  if (rtol || atol) tolerance = {rtol.value_or(0), atol.value_or(0), equal_nan};
+  const Comparison found = compare(context, actual, expected, tolerance);
+  Values values = {found.count, found.first, found.worst, found.absolute, found.relative, {}};
+  if (found.ulps) values.back() = LargeInteger{*found.ulps};
+  return values;
+}
+
+}  // namespace
+
+void declare_comparisons(Primitives& all) {
+  const std::string closeness =
+      "(Tensor input, Tensor other, float rtol, float atol, bool equal_nan) -> Tensor";
+  all.declare({"isclose" + closeness, "new(input, broadcast(input.shape, other.shape), 'bool')",
+               /*any_dtype=*/true},
+              &with_tolerance<isclose>);
+  all.declare({"allclose" + closeness, "new(input, [], 'bool', 'cpu')", /*any_dtype=*/true},
+              &with_tolerance<allclose>);
+  all.declare({"compare(Tensor actual, Tensor expected, float? rtol, float? atol, bool equal_nan) "
+               "-> (int, int[], int[], float, float, int?)",
+               ""},
+              compare_to_values);
 }
 
 }  // namespace samebits

@@ -4,6 +4,7 @@
 
 #include "samebits/kernels/embedding.h"
 #include "samebits/ops/internal/indices.h"
+#include "samebits/ops/internal/primitive.h"
 #include "samebits/ops/internal/reduction.h"
 #include "samebits/ops/internal/row_call.h"
 
@@ -124,6 +125,42 @@ CrossEntropyGradients cross_entropy_backward(Context& context, const TensorView&
   if (dx.data != d.input.data) call.copy(dx, classes_last(d.input));
   if (dt && dt->data != d.target.data) call.copy(*dt, classes_last(d.target));
   return d;
+}
+
+namespace {
+
+LossReduction parse_reduction(std::string_view name) {
+  if (name == "none") return LossReduction::kNone;
+  if (name == "sum") return LossReduction::kSum;
+  SAMEBITS_CHECK(name == "mean", "cross_entropy: reduction must be 'none', 'mean' or 'sum', got '",
+                 name, "'");
+  return LossReduction::kMean;
+}
+
+}  // namespace
+
+void declare_cross_entropy(Primitives& all) {
+  const std::string loss =
+      "Tensor input, Tensor target, Tensor? weight, int ignore_index, str reduction, float "
+      "label_smoothing";
+  all.declare(
+      {"cross_entropy(" + loss + ") -> Tensor",
+       "new(input, input.shape[:-1][:1] + input.shape[2:] if reduction == 'none' else [])"},
+      +[](Context& context, View input, View target, Optional weight, int64_t ignored,
+          std::string_view reduction, double smoothing) {
+        return cross_entropy(context, input, target,
+                             {weight, ignored, parse_reduction(reduction), smoothing});
+      });
+  all.declare(
+      {"cross_entropy_backward(Tensor grad, " + loss + ", bool for_target) -> (Tensor, Tensor)",
+       "new(input), new(input) if for_target else None"},
+      +[](Context& context, View grad, View input, View target, Optional weight, int64_t ignored,
+          std::string_view reduction, double smoothing, bool for_target) {
+        const auto d = cross_entropy_backward(
+            context, grad, input, target, {weight, ignored, parse_reduction(reduction), smoothing},
+            for_target);
+        return pack(d.input, d.target);
+      });
 }
 
 }  // namespace samebits

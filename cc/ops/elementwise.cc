@@ -1,6 +1,7 @@
 #include "samebits/ops/elementwise.h"
 
 #include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/primitive.h"
 #include "samebits/ops/internal/unary.h"
 
 namespace samebits {
@@ -82,6 +83,26 @@ Tensor erf_backward(Context& context, const TensorView& grad, const TensorView& 
 
 Tensor sqrt_backward(Context& context, const TensorView& grad, const TensorView& result) {
   return backward<numerics::SqrtBackward>(context, "sqrt_backward", grad, "result", result);
+}
+
+void declare_elementwise(Primitives& all) {
+  // `kept` is what the derivative is computed from.
+  const auto declare = [&](const std::string& name, const std::string& kept, auto forward,
+                           auto backward, const std::string& scalars = "") {
+    all.declare({name + "(Tensor input" + scalars + ", Tensor? out) -> Tensor", "new(input)"},
+                forward);
+    all.declare(
+        {name + "_backward(Tensor grad, Tensor " + kept + scalars + ") -> Tensor", "new(grad)"},
+        backward);
+  };
+  declare("exp", "result", exp, exp_backward);
+  declare("expm1", "input", expm1, expm1_backward);
+  declare("tanh", "result", tanh, tanh_backward);
+  declare("sigmoid", "result", sigmoid, sigmoid_backward);
+  declare("elu", "input", elu, elu_backward, ", float alpha");
+  declare("log", "input", log, log_backward);
+  declare("erf", "input", erf, erf_backward);
+  declare("sqrt", "result", sqrt, sqrt_backward);
 }
 
 }  // namespace samebits

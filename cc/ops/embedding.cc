@@ -5,6 +5,7 @@
 
 #include "samebits/kernels/embedding.h"
 #include "samebits/ops/internal/indices.h"
+#include "samebits/ops/internal/primitive.h"
 
 namespace samebits {
 
@@ -67,6 +68,19 @@ Tensor embedding_backward(Context& context, const TensorView& grad, const Tensor
                       .average = scale_grad_by_freq,
                       .out = result.data});
   return result;
+}
+
+void declare_embedding(Primitives& all) {
+  const std::string for_backward = "SymInt? padding_idx, bool scale_grad_by_freq) -> Tensor";
+  all.declare(
+      {"embedding(Tensor input, Tensor weight, " + for_backward,
+       "new(weight, input.shape + weight.shape[1:])"},
+      +[](Context& context, View input, View weight, std::optional<int64_t>, bool) {
+        return embedding(context, input, weight);
+      });
+  all.declare({"embedding_backward(Tensor grad, Tensor input, SymInt rows, " + for_backward,
+               "new(grad, [rows, grad.shape[-1]])"},
+              embedding_backward);
 }
 
 }  // namespace samebits

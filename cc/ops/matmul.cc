@@ -2,6 +2,7 @@
 
 #include "samebits/kernels/matmul.h"
 #include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/primitive.h"
 
 namespace samebits {
 namespace {
@@ -94,6 +95,16 @@ Tensor linear(Context& context, const TensorView& input, const TensorView& weigh
   multiply(call, x.rank() == 1 ? x.unsqueeze(0) : x,
            w.rank() == 1 ? w.unsqueeze(1) : w.transpose(0, 1), {}, bias_values, result);
   return call.finish(std::move(result));
+}
+
+void declare_products(Primitives& all) {
+  all.declare({"matmul(Tensor input, Tensor other, Tensor? out) -> Tensor",
+               "new(input, broadcast(input.shape[:-2], other.shape[:-2]) + input.shape[-2:-1] + "
+               "other.shape[1:][-1:])"},
+              matmul);
+  all.declare({"linear(Tensor input, Tensor weight, Tensor? bias, Tensor? out) -> Tensor",
+               "new(input, input.shape[:-1] + weight.shape[:-1])"},
+              linear);
 }
 
 }  // namespace samebits

@@ -1,6 +1,7 @@
 #include "samebits/ops/memory.h"
 
 #include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/primitive.h"
 
 namespace samebits {
 
@@ -38,5 +39,9 @@ Tensor copy_to(Context& context, const TensorView& input, Device device) {
 std::vector<std::string> cuda_devices() { return cuda::device_names(); }
 
 bool built_with_cuda() { return SAMEBITS_WITH_CUDA; }
+
+void declare_memory(Primitives& all) {
+  all.declare({"copy(Tensor input, Tensor? out) -> Tensor", ""}, copy);
+}
 
 }  // namespace samebits

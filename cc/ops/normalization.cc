@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "samebits/ops/internal/primitive.h"
 #include "samebits/ops/internal/reduction.h"
 #include "samebits/ops/internal/row_call.h"
 
@@ -174,6 +175,54 @@ LayerNormGradients layer_norm_backward(Context& context, const TensorView& grad,
   if (weight_terms) d.weight = sum_of_rows(*weight_terms);
   if (for_bias) d.bias = sum_of_rows(bias_terms ? *bias_terms : g.reshape(kept));
   return d;
+}
+
+void declare_normalization(Primitives& all) {
+  const std::string along = "(Tensor input, int dim, Tensor? out) -> Tensor";
+  const std::string from_result = "_backward(Tensor grad, Tensor result, int dim) -> Tensor";
+  all.declare({"softmax" + along, "new(input)"}, softmax);
+  all.declare({"log_softmax" + along, "new(input)"}, log_softmax);
+  all.declare({"softmax" + from_result, "new(grad)"}, softmax_backward);
+  all.declare({"log_softmax" + from_result, "new(grad)"}, log_softmax_backward);
+
+  const std::string rows = "Tensor input, SymInt[] normalized_shape, Tensor? weight, ";
+  const std::string wanted = ", bool for_weight, bool for_bias) -> (Tensor, Tensor, Tensor)";
+  const std::string gradients =
+      "each = new(input, normalized_shape); new(input), each if for_weight else None, new(each) if "
+      "for_bias else None";
+  all.declare(
+      {"layer_norm(" + rows + "Tensor? bias, float eps, Tensor? out) -> Tensor", "new(input)"},
+      layer_norm);
+  all.declare(
+      {"layer_norm_backward(Tensor grad, " + rows + "float eps" + wanted, gradients},
+      +[](Context& context, View grad, View input, const Dims& shape, Optional weight, double eps,
+          bool for_weight, bool for_bias) {
+        const auto d =
+            layer_norm_backward(context, grad, input, shape, weight, eps, for_weight, for_bias);
+        return pack(d.input, d.weight, d.bias);
+      });
+
+  // These two pass each row's moments from forward to backward, as torch does.
+  all.declare(
+      {"_layer_norm(" + rows + "Tensor? bias, float eps) -> (Tensor, Tensor, Tensor)",
+       "moments = reduced(input.shape, range(-len(normalized_shape), 0), True); new(input), "
+       "new(input, moments), new(input, moments)"},
+      +[](Context& context, View input, const Dims& shape, Optional weight, Optional bias,
+          double eps) {
+        const auto y = layer_norm_with_moments(context, input, shape, weight, bias, eps);
+        return pack(y.result, y.mean, y.scale);
+      });
+  all.declare(
+      {"_layer_norm_backward(Tensor grad, Tensor input, SymInt[] normalized_shape, Tensor mean, "
+       "Tensor scale, Tensor? weight" +
+           wanted,
+       gradients},
+      +[](Context& context, View grad, View input, const Dims& shape, View mean, View scale,
+          Optional weight, bool for_weight, bool for_bias) {
+        const auto d = layer_norm_backward(context, grad, input, shape, weight, /*eps=*/0, mean,
+                                           scale, for_weight, for_bias);
+        return pack(d.input, d.weight, d.bias);
+      });
 }
 
 }  // namespace samebits

@@ -116,7 +116,7 @@ class SAMEBITS_API Operator {
   std::function<Values(const Operator&, Context&, std::span<const Value>)> function_;
 };
 
-// Every operator, backward passes included. The list is in operator_list.cc. Those whose names
+// Every operator, backward passes included. Those whose names
 // start with an underscore serve Python's `reproducible()`, and may change from release to release.
 SAMEBITS_API std::span<const Operator> operators();
 

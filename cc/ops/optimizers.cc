@@ -3,7 +3,9 @@
 #include <utility>
 #include <vector>
 
+#include "samebits/ops/internal/primitive.h"
 #include "samebits/ops/internal/row_call.h"
+#include "samebits/ops/memory.h"
 
 namespace samebits {
 namespace {
@@ -96,6 +98,60 @@ void adam_step(Context& context, const TensorView& param, const TensorView& grad
                                  .step_size = static_cast<T>(options.lr / correction1),
                                  .kept = static_cast<T>(1 - options.lr * decay)};
   });
+}
+
+namespace {
+
+// What a step writes to: the tensors that it was given, or copies that it returns.
+class Written {
+ public:
+  Written(Context& context, bool in_place) : context_(context), in_place_(in_place) {}
+
+  TensorView operator()(View view) {
+    if (in_place_) return view;
+    return std::get<Tensor>(results.emplace_back(copy(context_, view)));
+  }
+  OptionalView operator()(Optional view) { return view ? (*this)(*view) : view; }
+
+  Values results;
+
+ private:
+  Context& context_;
+  bool in_place_;
+};
+
+}  // namespace
+
+void declare_optimizers(Primitives& all) {
+  all.declare(
+      {"sgd_step(Tensor param, Tensor grad, Tensor? momentum_buffer, bool first, float lr, float "
+       "momentum, float dampening, float weight_decay, bool nesterov, bool maximize, bool "
+       "in_place) -> Tensor[]",
+       ""},
+      +[](Context& context, View param, View grad, Optional buffer, bool first, double lr,
+          double momentum, double dampening, double weight_decay, bool nesterov, bool maximize,
+          bool in_place) {
+        Written written(context, in_place);
+        const TensorView values = written(param);
+        sgd_step(context, values, grad, written(buffer), first,
+                 {lr, momentum, dampening, weight_decay, nesterov, maximize});
+        return std::move(written.results);
+      });
+  all.declare(
+      {"adam_step(Tensor param, Tensor grad, Tensor exp_avg, Tensor exp_avg_sq, Tensor? "
+       "max_exp_avg_sq, int step, float lr, float beta1, float beta2, float eps, float "
+       "weight_decay, bool decoupled_weight_decay, bool maximize, bool in_place) -> Tensor[]",
+       ""},
+      +[](Context& context, View param, View grad, View exp_avg, View exp_avg_sq,
+          Optional max_exp_avg_sq, int64_t step, double lr, double beta1, double beta2, double eps,
+          double weight_decay, bool decoupled, bool maximize, bool in_place) {
+        Written written(context, in_place);
+        const TensorView values = written(param);
+        const AdamState state = {written(exp_avg), written(exp_avg_sq), written(max_exp_avg_sq)};
+        adam_step(context, values, grad, state, step,
+                  {lr, beta1, beta2, eps, weight_decay, decoupled, maximize});
+        return std::move(written.results);
+      });
 }
 
 }  // namespace samebits

@@ -6,6 +6,8 @@
 #include "samebits/kernels/random.h"
 #include "samebits/numerics/random.h"
 #include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/primitive.h"
+#include "samebits/ops/internal/random_key.h"
 
 namespace samebits {
 namespace {
@@ -80,6 +82,33 @@ Tensor dropout(Context& context, RandomKey key, const TensorView& input, double 
   const TensorView x = call.contiguous(call.floating("input", input));
   return draw<numerics::Dropout>(call, key, x.data, call.result(x.shape),
                                  {p, p < 1 ? 1 / (1 - p) : 0});
+}
+
+void declare_random(Primitives& all) {
+  all.declare(
+      {"rand(Tensor key, SymInt[] size, float low, float high, Tensor like, Tensor? out) -> Tensor",
+       "new(like, size)", /*any_dtype=*/true},
+      +[](Context& context, View key, const Dims& size, double low, double high, View like,
+          Optional out) {
+        return rand(context, read_key("rand", key), size, {low, high}, like.dtype, like.device,
+                    out);
+      });
+  all.declare(
+      {"randn(Tensor key, SymInt[] size, float mean, float std, float? low, float? high, Tensor "
+       "like, Tensor? out) -> Tensor",
+       "new(like, size)", /*any_dtype=*/true},
+      +[](Context& context, View key, const Dims& size, double mean, double deviation,
+          std::optional<double> low, std::optional<double> high, View like, Optional out) {
+        NormalDistribution normal = {.mean = mean, .deviation = deviation};
+        normal.low = low.value_or(normal.low);
+        normal.high = high.value_or(normal.high);
+        return randn(context, read_key("randn", key), size, normal, like.dtype, like.device, out);
+      });
+  all.declare(
+      {"dropout(Tensor input, Tensor key, float p, Tensor? out) -> Tensor", "new(input)"},
+      +[](Context& context, View input, View key, double p, Optional out) {
+        return dropout(context, read_key("dropout", key), input, p, out);
+      });
 }
 
 }  // namespace samebits

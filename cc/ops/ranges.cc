@@ -5,6 +5,7 @@
 
 #include "samebits/kernels/progression.h"
 #include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/primitive.h"
 
 namespace samebits {
 namespace {
@@ -168,6 +169,27 @@ Tensor linspace(Context& context, Scalar start, Scalar end, int64_t steps, DType
   if (steps > 1) check_fits("linspace", end, dtype);
   return fill(call, lines_between(start, steps > 1 ? end : start, steps, dtype), steps, dtype,
               device);
+}
+
+// A primitive that takes no tensor learns its dtype and device from `like`, an empty one.
+void declare_ranges(Primitives& all) {
+  all.declare(
+      {"arange_length(Scalar start, Scalar end, Scalar step) -> int", ""},
+      +[](Context&, Scalar start, Scalar end, Scalar step) {
+        return arange_length(start, end, step);
+      });
+  all.declare(
+      {"arange(Scalar start, Scalar end, Scalar step, Tensor like, Tensor? out) -> Tensor",
+       "new(like, [arange_length(start, end, step)])", /*any_dtype=*/true},
+      +[](Context& context, Scalar start, Scalar end, Scalar step, View like, Optional out) {
+        return arange(context, start, end, step, like.dtype, like.device, out);
+      });
+  all.declare(
+      {"linspace(Scalar start, Scalar end, SymInt steps, Tensor like, Tensor? out) -> Tensor",
+       "new(like, [steps])", /*any_dtype=*/true},
+      +[](Context& context, Scalar start, Scalar end, int64_t steps, View like, Optional out) {
+        return linspace(context, start, end, steps, like.dtype, like.device, out);
+      });
 }
 
 }  // namespace samebits

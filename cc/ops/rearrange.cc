@@ -4,6 +4,7 @@
 
 #include "samebits/kernels/move.h"
 #include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/primitive.h"
 
 namespace samebits {
 namespace {
@@ -60,6 +61,13 @@ Tensor roll(Context& context, const TensorView& input, const Dims& shifts, const
                                            : call.contiguous(from).reshape({count});
   call.run(MoveJob(flat, result.reshape({count}), {shifted(0, shifts[0], count)}));
   return result;
+}
+
+void declare_rearrangements(Primitives& all) {
+  all.declare({"flip(Tensor input, int[] dims) -> Tensor", "new(input)", /*any_dtype=*/true}, flip);
+  all.declare({"roll(Tensor input, SymInt[] shifts, int[] dims) -> Tensor", "new(input)",
+               /*any_dtype=*/true},
+              roll);
 }
 
 }  // namespace samebits

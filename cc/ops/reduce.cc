@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "samebits/ops/internal/primitive.h"
 #include "samebits/ops/internal/reduction.h"
 
 namespace samebits {
@@ -52,6 +53,14 @@ Tensor norm(Context& context, const TensorView& input, double p, const Dims& dim
     call.map<numerics::MagnitudePower>(result, {result}, {1 / p});
   }
   return result;
+}
+
+void declare_reductions(Primitives& all) {
+  const std::string parameters = "(Tensor input, int[] dim, bool keepdim, Tensor? out) -> Tensor";
+  const std::string reduced = "new(input, reduced(input.shape, dim, keepdim))";
+  all.declare({"sum" + parameters, reduced}, sum);
+  all.declare({"mean" + parameters, reduced}, mean);
+  all.declare({"norm(Tensor input, float p, int[] dim, bool keepdim) -> Tensor", reduced}, norm);
 }
 
 }  // namespace samebits

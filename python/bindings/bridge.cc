@@ -8,6 +8,7 @@
 #include "python/bindings/arguments.h"
 #include "python/bindings/threads.h"
 #include "samebits/core/version.h"
+#include "samebits/ops/internal/primitive.h"
 #include "samebits/ops/memory.h"
 #include "samebits/serve/entries.h"
 
@@ -75,7 +76,15 @@ Object list_of(const Items& items, const Text& text) {
 }
 
 Object list_operators(PyObject* /*tuple*/) {
-  return list_of(operators(), std::mem_fn(&Operator::name));
+  Object table(PyDict_New());
+  for (size_t i = 0; i < operators().size(); ++i) {
+    const Declaration& each = primitives().declarations()[i];
+    const Object entry(Py_BuildValue("ssO", each.signature.c_str(), each.results.c_str(),
+                                     each.any_dtype ? Py_True : Py_False));
+    if (PyDict_SetItemString(table.get(), operators()[i].name(), entry.get()) != 0)
+      throw PythonError();
+  }
+  return table;
 }
 
 Object configure(PyObject* tuple) {

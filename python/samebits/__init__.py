@@ -84,4 +84,4 @@ else:
 
 # An exported program names our operators, and needs them registered before it is loaded.
 if _sys.modules.get("torch") is not None:
-    _importlib.import_module("samebits._torch")
+    _importlib.import_module("samebits._torch.operators")

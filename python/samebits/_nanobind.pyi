@@ -1,8 +1,8 @@
 from collections.abc import Callable
 from typing import Any
 
-def operators() -> list[str]:
-    """The name of every operator in the core's list."""
+def operators() -> dict[str, tuple[str, str, bool]]:
+    """Each primitive's declaration: its signature, its results and whether it takes any dtype."""
 
 def configure(threads: int, isa: str | None, /) -> None:
     """Sets the thread count and the instruction set. Zero and None choose the defaults."""

@@ -3,6 +3,8 @@
 #include "samebits/kernels/attention.h"
 #include "samebits/kernels/matmul.h"
 #include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/primitive.h"
+#include "samebits/ops/internal/random_key.h"
 
 namespace samebits {
 namespace {
@@ -238,6 +240,33 @@ AttentionGradients attention_backward(Context& context, const TensorView& grad,
   for (const Tensor* each : {&d.query, &d.key})
     call.map<numerics::MultiplyBy>(*each, {*each}, {in.scale});
   return d;
+}
+
+void declare_attention(Primitives& all) {
+  static constexpr auto kKey = [](Optional key) {
+    return key ? read_key("attention", *key) : RandomKey();
+  };
+  const std::string inputs =
+      "Tensor query, Tensor key, Tensor value, Tensor? attn_mask, bool is_causal, float scale, "
+      "float dropout_p, Tensor? random_key";
+  all.declare(
+      {"_attention(" + inputs + ") -> Tensor", "new(query, query.shape[:-1] + value.shape[-1:])"},
+      +[](Context& context, View query, View key, View value, Optional bias, bool causal,
+          double scale, double dropout, Optional random) {
+        return attention(context, {query, key, value, bias, causal, scale, dropout, kKey(random)});
+      });
+  all.declare(
+      {"_attention_backward(Tensor grad, " + inputs +
+           ", bool for_mask) -> (Tensor, Tensor, Tensor, Tensor)",
+       "scores = query.shape[:-1] + key.shape[-2:-1]; new(query), new(key), new(value), new(query, "
+       "scores) if for_mask else None"},
+      +[](Context& context, View grad, View query, View key, View value, Optional bias, bool causal,
+          double scale, double dropout, Optional random, bool for_bias) {
+        const auto d = attention_backward(
+            context, grad, {query, key, value, bias, causal, scale, dropout, kKey(random)},
+            for_bias);
+        return pack(d.query, d.key, d.value, d.bias);
+      });
 }
 
 }  // namespace samebits

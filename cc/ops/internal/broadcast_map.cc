@@ -3,21 +3,47 @@
 #include <optional>
 #include <utility>
 
-#include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/conversion.h"
+#include "samebits/ops/internal/primitive.h"
 
 namespace samebits {
 namespace {
 
 constexpr const char* kNames[MapJob::kMaxInputs] = {"input", "other", "third"};
 
-template <class... Operands>
-Operator entry(const char* name, const char* parameters, int formula) {
-  const std::function function = [=](Context& context, const Operands&... each,
-                                     const OptionalView& out) {
-    const Operand operands[] = {each...};
-    return broadcast_map(context, name, formula, operands, out);
+Tensor convert_entry(Context& context, View input, std::string_view name) {
+  Call call(context, "convert");
+  const DType dtype = parse_dtype(name);
+  const auto is_floating = [](DType d) { return d == DType::kFloat32 || d == DType::kFloat64; };
+  const auto is_known = [&](DType d) {
+    return is_floating(d) || d == DType::kBool || d == DType::kInt64;
   };
-  return {name, parameters, function};
+  SAMEBITS_CHECK_AS(
+      kType,
+      is_known(input.dtype) && is_known(dtype) && (is_floating(input.dtype) || is_floating(dtype)),
+      "convert: cannot convert ", input.dtype, " to ", dtype);
+  return convert(call, call.operand("input", input), dtype);
+}
+
+template <class Formula, class... Operands>
+void declare(Primitives& all, const char* name) {
+  static const char* const kName = name;
+  const char* const parameters[] = {"(Tensor input", "(Tensor input, Tensor other",
+                                    "(Tensor input, Tensor other, Tensor third"};
+  all.declare(
+      {std::string(name) + parameters[sizeof...(Operands) - 1] + ", Tensor? out) -> Tensor", ""},
+      +[](Context& context, const Operands&... each, Optional out) {
+        const Operand operands[] = {each...};
+        return broadcast_map(context, kName, numerics::PointwiseFormulas::index_of<Formula>(),
+                             operands, out);
+      });
+}
+
+template <class Formula>
+void broadcasting(Primitives& all, const char* name) {
+  if constexpr (Formula::kInputs == 1) declare<Formula, Operand>(all, name);
+  if constexpr (Formula::kInputs == 2) declare<Formula, Operand, Operand>(all, name);
+  if constexpr (Formula::kInputs == 3) declare<Formula, Operand, Operand, Operand>(all, name);
 }
 
 }  // namespace
@@ -58,10 +84,35 @@ Tensor broadcast_map(Context& context, const char* name, int formula,
   return call.finish(std::move(result));
 }
 
-Operator broadcasting(const char* name, int formula, int inputs) {
-  if (inputs == 1) return entry<Operand>(name, "input out", formula);
-  if (inputs == 2) return entry<Operand, Operand>(name, "input other out", formula);
-  return entry<Operand, Operand, Operand>(name, "input other third out", formula);
+void declare_map(Primitives& all) {
+  using namespace numerics;
+  broadcasting<Subtract>(all, "_subtract");
+  broadcasting<MultiplyAdd>(all, "_multiply_add");
+  broadcasting<Lerp>(all, "_lerp");
+  broadcasting<ReciprocalSqrt>(all, "_rsqrt");
+  broadcasting<CopySign>(all, "_copysign");
+  broadcasting<Round>(all, "_round");
+  broadcasting<Floor>(all, "_floor");
+  broadcasting<Maximum>(all, "_maximum");
+  broadcasting<Minimum>(all, "_minimum");
+  broadcasting<Less>(all, "_less");
+  broadcasting<LessOrEqual>(all, "_less_or_equal");
+  broadcasting<Equal>(all, "_equal");
+  broadcasting<Log1p>(all, "_log1p");
+  broadcasting<Log2>(all, "_log2");
+  broadcasting<Log10>(all, "_log10");
+  broadcasting<Power>(all, "_pow");
+  broadcasting<Sin>(all, "_sin");
+  broadcasting<Cos>(all, "_cos");
+  broadcasting<Erfinv>(all, "_erfinv");
+  broadcasting<Gelu>(all, "_gelu");
+  broadcasting<GeluTanh>(all, "_gelu_tanh");
+  broadcasting<Silu>(all, "_silu");
+  broadcasting<GeluBackward>(all, "_gelu_backward");
+  broadcasting<GeluTanhBackward>(all, "_gelu_tanh_backward");
+  broadcasting<SiluBackward>(all, "_silu_backward");
+  broadcasting<ThresholdBackward>(all, "_threshold_backward");
+  all.declare({"_convert(Tensor input, str dtype) -> Tensor", ""}, convert_entry);
 }
 
 }  // namespace samebits

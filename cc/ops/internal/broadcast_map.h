@@ -13,14 +13,4 @@ namespace samebits {
 Tensor broadcast_map(Context& context, const char* name, int formula,
                      std::span<const Operand> operands, const OptionalView& out);
 
-// An entry for the operator list, whose parameters are `input`, `other`, `third` and `out`, less
-// those that the formula lacks.
-Operator broadcasting(const char* name, int formula, int inputs);
-
-template <class Formula>
-Operator broadcasting(const char* name) {
-  static_assert(Formula::kScalars == 0);
-  return broadcasting(name, numerics::PointwiseFormulas::index_of<Formula>(), Formula::kInputs);
-}
-
 }  // namespace samebits

@@ -1,49 +1,17 @@
 """Scaled dot-product attention. cc/numerics/attention.h has its arithmetic."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from samebits._core import exact
 from samebits._core.errors import BadTypeError, BadValueError
-from samebits._functions.calls import call
 from samebits._functions.random import draw_key
 from samebits._lowerings.table import replaces
 from samebits._mode.dispatch import call_ours
-from samebits._torch.operators import define
 
 _NAME = "scaled_dot_product_attention"
-_PARAMETERS = (
-    "Tensor query, Tensor key, Tensor value, Tensor? attn_mask, bool is_causal, float scale,"
-    " float dropout_p, Tensor? random_key"
-)
-
-
-def _gradients(
-    _: Tensor, query: Tensor, key: Tensor, value: Tensor, *rest: Any
-) -> Sequence[Tensor]:
-    of_mask = (*query.shape[:-1], key.shape[-2]) if rest[-1] else 0
-    return tuple(query.new_empty(each) for each in (query.shape, key.shape, value.shape, of_mask))
-
-
-define(
-    "_attention",
-    f"({_PARAMETERS}) -> Tensor",
-    lambda query, _, value, *rest: query.new_empty((*query.shape[:-1], value.shape[-1])),
-    lambda args, _: args,
-    lambda needs, saved, grad: call(
-        "_attention_backward", grad, *saved, saved[3] is not None and needs[3]
-    ),
-)
-define(
-    "_attention_backward",
-    f"(Tensor grad, {_PARAMETERS}, bool for_mask) -> (Tensor, Tensor, Tensor, Tensor)",
-    _gradients,
-)
-
 _default_scale = functools.lru_cache(exact.inverse_root)
 
 

@@ -21,7 +21,7 @@ from torch.utils._python_dispatch import (
     _pop_mode_temporarily,
 )
 
-import samebits._torch  # noqa: F401
+import samebits._torch.operators  # noqa: F401
 from samebits._lowerings.table import TABLE
 from samebits._mode import optimizers
 from samebits._mode.audit import Audit

@@ -1,14 +1,9 @@
-"""Makes the operators known to torch: to autograd, and as `torch.ops.samebits`."""
+"""The primitives as torch operators. Importing `operators` registers them.
 
-from samebits._torch import (  # noqa: F401
-    basic,
-    elementwise,
-    matmul,
-    random,
-    recurrent,
-    reductions,
-    rows,
-)
-from samebits._torch.operators import call_autograd, call_into, call_library
-
-__all__ = ["call_autograd", "call_into", "call_library"]
+private      every name that is private to torch
+calls        the two ways in which torch can run a primitive
+shapes       the rules for fake tensors
+derivatives  what each primitive keeps for backward, and its gradients
+operators    `torch.ops.samebits`, from the core's declarations
+random       the drawing of a random key
+"""

@@ -1,59 +1,47 @@
-"""Turns one description of an operator into both of torch's ways to run it.
+"""Registers a torch operator and an `autograd.Function` for each of the core's declarations."""
 
-A plain eager call that needs a gradient takes an `autograd.Function`. Anything that watches or
-transforms the call takes `torch.library`, which costs several times as much.
-"""
-
-from collections.abc import Callable, Sequence
+import re
 from typing import Any
 
-import numpy as np
 import torch
-from torch.autograd import forward_ad
 
 from samebits._core import native
-from samebits._core.errors import BadTypeError, BadValueError, Error
-from samebits._functions import calls
+from samebits._core.errors import Error
+from samebits._torch import private, random, shapes  # noqa: F401
+from samebits._torch.calls import (
+    APPLY,
+    KEEPING,
+    SAVED_TYPES,
+    USUAL_TYPES,
+    Arguments,
+)
+from samebits._torch.derivatives import DERIVATIVES
 
-Arguments = tuple[Any, ...]
-
-# A look at the arguments' types spares most calls an isinstance of each, which is slow to fail.
-_SAVED_TYPES = frozenset({torch.Tensor, torch.nn.Parameter, type(None)})
-_USUAL_TYPES = _SAVED_TYPES | {bool, int, float, str, tuple}
-
-_APPLY: dict[str, Any] = {}
-_KEEPS: dict[str, bool] = {}
+# Each primitive's rule for fake tensors. Like the core, it gives None for what was not asked for.
+RULES: dict[str, Any] = {}
 
 
-def define(
-    name: str,
-    schema: str,
-    fake: Callable[..., Any],
-    save: Callable[[Arguments, Any], Sequence[Any]] | None = None,
-    backward: Callable[..., Sequence[torch.Tensor | None]] | None = None,
-    *,
-    autocast: bool = True,
-) -> None:
-    """Registers an operator of the core's list.
+def _without_none(result: Any) -> Any:
+    """Torch's operators have an empty tensor in the place of None, and a tensor for a bool."""
+    if isinstance(result, bool):
+        return torch.tensor(result, device="cpu")
+    if not isinstance(result, tuple):
+        return result
+    like = next(each for each in result if each is not None)
+    return tuple(like.new_empty(0) if each is None else each for each in result)
 
-    Args:
-        name: The operator.
-        schema: Its torch schema, without `out`. A last parameter `bool keep` is set here, to say
-            whether backward will follow. Where the core returns None, torch gets an empty tensor.
-        fake: Gives results of the right shapes and dtypes.
-        save: Picks what backward needs from the arguments and the result.
-        backward: Takes which arguments need a gradient, what `save` picked, and then the result's
-            gradients, with None for zeros. Returns the gradients of the leading arguments. Without
-            it, differentiating raises.
-        autocast: Whether half precision is widened to float32 under autocast.
-    """
+
+def _register(name: str, signature: str, results: str, any_dtype: bool) -> None:
+    schema = signature.removeprefix(name).replace(", Tensor? out)", ")")
+    rule = RULES[name] = shapes.compiled(re.findall(r"(\w+)[,)]", schema.split("->")[0]), results)
+    save, backward = DERIVATIVES.get(name, (None, None))
 
     def setup_context(ctx: Any, inputs: Arguments, output: Any) -> None:
         ctx.set_materialize_grads(False)
         tensors, constants = list(save(inputs, output)) if save else [], {}
         for index, each in enumerate(tensors):
             kind = type(each)
-            if kind not in _SAVED_TYPES and (kind in _USUAL_TYPES or not torch.is_tensor(each)):
+            if kind not in SAVED_TYPES and (kind in USUAL_TYPES or not torch.is_tensor(each)):
                 tensors[index], constants[index] = None, each
         ctx.save_for_backward(*tensors)
         ctx.constants = constants
@@ -75,97 +63,23 @@ def define(
         setup_context(ctx, args, result)
         return result
 
-    def kernel(*args: Any) -> Any:
-        result = native.raw[name](*args)
-        if isinstance(result, bool):
-            return torch.tensor(result, device="cpu")
-        if not isinstance(result, tuple):
-            return result
-        like = next(each for each in result if each is not None)
-        return tuple(like.new_empty(0) if each is None else each for each in result)
-
-    members = {"forward": staticmethod(forward), "backward": staticmethod(differentiate)}
     title = "Samebits" + name.title().replace("_", "")
-    function: Any = type(title, (torch.autograd.Function,), members)
-    # Function.apply first looks for functorch transforms, which the bridge has just ruled out.
-    _APPLY[name] = super(torch.autograd.Function, function).apply
-    function._backward_cls.apply = differentiate  # torch's own looks `backward` up each time.
-    _KEEPS[name] = "bool keep)" in schema
+    APPLY[name] = private.autograd_function(title, forward, differentiate)
+    if "bool keep)" in schema:
+        KEEPING.add(name)
 
-    op = torch.library.custom_op(f"samebits::{name}", kernel, mutates_args=(), schema=schema)
-    op.register_fake(fake)
+    op = torch.library.custom_op(
+        f"samebits::{name}",
+        lambda *args: _without_none(native.raw[name](*args)),
+        mutates_args=(),
+        schema=schema,
+    )
+    op.register_fake(lambda *args: _without_none(rule(*args)))
     op.register_autograd(differentiate, setup_context=setup_context)
-    for device_type in ("cpu", "cuda") if autocast else ():
+    for device_type in () if any_dtype else ("cpu", "cuda"):
         op.register_autocast(device_type, torch.float32)
 
 
-def _as_tensors(args: Arguments) -> list[Any]:
-    """Copies any NumPy arrays among torch tensors, so that autograd can keep them."""
-    return [
-        torch.from_numpy(a.astype(a.dtype.newbyteorder("="), order="C"))
-        if isinstance(a, np.ndarray)
-        else a
-        for a in args
-    ]
-
-
-def needs_grad(args: Sequence[Any]) -> bool:
-    """Whether autograd would record a call with these arguments."""
-    return torch.is_grad_enabled() and any(
-        isinstance(each, torch.Tensor) and each.requires_grad for each in args
-    )
-
-
-def call_autograd(name: str, args: Arguments) -> Any:
-    """Runs an operator on plain tensors, some of which need a gradient."""
-    values = list(args) if _USUAL_TYPES.issuperset(map(type, args)) else _as_tensors(args)
-    if _KEEPS[name]:
-        values[-1] = True
-    return _APPLY[name](*values)
-
-
-def call_library(name: str, args: Arguments) -> Any:
-    """Runs an operator through torch's dispatcher."""
-    values = _as_tensors(args)
-    if not torch.compiler.is_dynamo_compiling():
-        for each in values:
-            if isinstance(each, torch.Tensor):
-                _refuse_unsupported(name, each)
-    if _KEEPS[name]:
-        values[-1] = needs_grad(values)
-    return getattr(torch.ops.samebits, name).default(*values)
-
-
-def _refuse_unsupported(name: str, tensor: torch.Tensor) -> None:
-    if tensor.layout != torch.strided or tensor.is_nested:
-        raise BadTypeError(f"{name}: tensors must be dense, got a sparse or nested one")
-    # torch.library would drop the tangent without a word.
-    if forward_ad.unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
-        raise Error(f"{name}: forward-mode differentiation is not implemented")
-
-
-def call_into(out: Any, name: str, args: Arguments) -> Any:
-    """Runs an operator with `out=`, as torch would: an empty `out` is resized first."""
-    if needs_grad((out, *args)):
-        raise Error(f"{name}: out= does not support gradients, but an argument requires them")
-    if not isinstance(out, torch.Tensor):
-        return native.raw[name](*args, out)
-    if not torch.compiler.is_dynamo_compiling():
-        if out.is_inference() and not torch.is_inference_mode_enabled():
-            raise Error(f"{name}: out is an inference tensor, and inference mode is off")
-        if out.numel() > 0 and native.routed[name](*args, out) is out:
-            return out
-
-    result = torch.as_tensor(calls.call(name, *args))
-    if (out.dtype, out.device) != (result.dtype, result.device):
-        raise BadTypeError(
-            f"{name}: out must be {result.dtype} on {result.device}, "
-            f"got {out.dtype} on {out.device}"
-        )
-    if out.shape != result.shape:
-        if out.numel() > 0:
-            raise BadValueError(
-                f"{name}: out must have shape {tuple(result.shape)}, got {tuple(out.shape)}"
-            )
-        out.resize_(result.shape)
-    return out.copy_(result)
+for _name, _declaration in native.module().operators().items():
+    if _declaration[1]:
+        _register(_name, *_declaration)

@@ -1,16 +1,10 @@
 """Random numbers, for torch. A key is an argument, so only drawing one touches any state."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import torch
 from torch import Tensor
-from torch._library.effects import EffectType
 
 from samebits._core.errors import Error
-from samebits._functions.calls import call
-from samebits._torch.elementwise import like
-from samebits._torch.operators import define
+from samebits._torch import private
 
 
 def refuse_capture(name: str) -> None:
@@ -43,30 +37,4 @@ _DRAW_KEY = torch.library.custom_op(
     tags=(torch.Tag.nondeterministic_seeded, torch.Tag.cudagraph_unsafe),
 )
 _DRAW_KEY.register_fake(lambda: torch.empty(2, dtype=torch.int64, device="cpu"))
-_DRAW_KEY.register_effect(EffectType.ORDERED)
-
-
-def _created(_: Tensor, size: Sequence[int], *rest: Any) -> Any:
-    return rest[-1].new_empty(size)
-
-
-define(
-    "rand",
-    "(Tensor key, SymInt[] size, float low, float high, Tensor like) -> Tensor",
-    _created,
-    autocast=False,
-)
-define(
-    "randn",
-    "(Tensor key, SymInt[] size, float mean, float std, float? low, float? high, Tensor like)"
-    " -> Tensor",
-    _created,
-    autocast=False,
-)
-define(
-    "dropout",
-    "(Tensor input, Tensor key, float p) -> Tensor",
-    like,
-    lambda args, _: args[1:],
-    lambda _, saved, grad: [call("dropout", grad, *saved)],
-)
+_DRAW_KEY.register_effect(private.ORDERED_EFFECT)

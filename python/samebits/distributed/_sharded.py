@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-import samebits._torch  # noqa: F401
+import samebits._torch.operators  # noqa: F401
 from samebits._core import native
 from samebits._core.errors import BadTypeError, BadValueError, Error
 from samebits.distributed import _tree

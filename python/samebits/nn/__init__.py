@@ -1,6 +1,6 @@
 """Layers for PyTorch models, whose results are the same bits everywhere."""
 
-import samebits._torch  # noqa: F401
+import samebits._torch.operators  # noqa: F401
 from samebits.nn import init as init
 from samebits.nn import utils as utils
 from samebits.nn._frozen import Frozen

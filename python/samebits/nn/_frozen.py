@@ -10,7 +10,7 @@ from torch.compiler import is_dynamo_compiling
 from samebits._core import native
 from samebits._core.errors import BadTypeError, BadValueError, Error
 from samebits._functions import calls
-from samebits._torch.operators import needs_grad
+from samebits._torch.calls import needs_grad
 from samebits.nn._sequences import Lengths, Sequences, check_tensor, split_state, with_batch
 
 _RNN_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
