@@ -104,6 +104,12 @@ def _layout_fault(ours, stock):
     return None
 
 
+def _out_for(result, resized):
+    """Only two dims are swapped: torch's `tril` writes out of bounds if its batch dims are."""
+    out = torch.zeros(0 if resized else result.shape, dtype=result.dtype)
+    return out.mT.contiguous().mT if out.ndim > 1 else out
+
+
 def variants(op, sample, number):
     """The outcome of each way to call an operator on a sample. "layout" is a fault or None."""
 
@@ -126,10 +132,7 @@ def variants(op, sample, number):
         target = fresh(False)
         found["inplace"], _ = outcome(lambda: (_call(op.inplace_variant, target), target.input))
     if op.supports_out and tensors(result) and "out" not in sample.kwargs:
-        outs = [
-            samples.column_major(torch.zeros(y.shape if number % 2 else 0, dtype=y.dtype))
-            for y in tensors(result)
-        ]
+        outs = [_out_for(y, resized=number % 2 == 0) for y in tensors(result)]
         out, source = outs[0] if isinstance(result, torch.Tensor) else outs, fresh(False)
         found["out"], _ = outcome(lambda: (_call(op, source, out=out), out))
     return found
