@@ -5,9 +5,11 @@ python -m samebits info --cmake-dir
                              prints where CMake's find_package(samebits) should look
 python -m samebits selftest  checks every binding, instruction set and device against the golden
                              table, and exits with 1 on a mismatch
-python -m samebits diff A B  compares the bits of two checkpoints (safetensors, npz or torch) or two
-                             audits, and exits with 0 if they are the same, 1 if they differ, or 2
-                             on trouble
+python -m samebits diff A B  compares the bits of two checkpoints (safetensors, npy, npz, torch, or
+                             folders of them) or two audits, and exits with 0 if they are the same,
+                             1 if they differ, or 2 on trouble
+python -m samebits diff --tensors A B
+                             the same, where only tensors count, and not settings, paths or times
 """
 
 import sys
@@ -19,6 +21,7 @@ from absl import app, flags
 import samebits
 
 _CMAKE_DIR = flags.DEFINE_bool("cmake-dir", False, "With info, print only the CMake files' folder.")
+_TENSORS = flags.DEFINE_bool("tensors", False, "With diff, let only tensors and arrays count.")
 
 
 def _info() -> int:
@@ -43,7 +46,7 @@ def _selftest() -> int:
 def _diff(a: str, b: str) -> int:
     from samebits._cli.diff import diff
 
-    return diff(a, b)
+    return diff(a, b, _TENSORS.value)
 
 
 # Each command, with the names of its arguments.

@@ -1,85 +1,124 @@
 """Compares two checkpoints, tensor by tensor, or two audits, operator by operator."""
 
-import contextlib
+import collections
+import dataclasses
+import filecmp
 import sys
-import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from samebits._cli.checkpoints import files, folders
+from samebits._cli.checkpoints.values import Opaque, reading
+from samebits._cli.pairing import Found, Pair, Place, Walk, may_hold_tensors
 from samebits._core.errors import Error
 from samebits._mode import audit
 from samebits.testing._comparing import Rule, differs
 
 _SAME, _DIFFERENT, _TROUBLE = 0, 1, 2
 
-
-@contextlib.contextmanager
-def _reading(what: str) -> Iterator[None]:
-    """Each reader has errors of its own for a damaged file, and none of them names the file."""
-    try:
-        yield
-    except Exception as error:
-        text = str(getattr(error, "strerror", None) or error) or type(error).__name__
-        # torch puts advice on loading the file unsafely ahead of the cause.
-        cause = text.rpartition("WeightsUnpickler error:")[2]
-        reason = cause.strip().partition("\n")[0].partition(". ")[0]
-        raise Error(f"cannot read {what}: {reason}") from error
+# Of values other than tensors, in one file. Two seeds differ in 624 numbers, and two tokenizers in
+# many thousands.
+_MOST_REPORTS = 20
+_RULE = Rule("diff")
 
 
-class _Archive(Mapping[str, Any]):
-    """Reads an array when it is asked for, so that memory holds only one pair at a time."""
-
-    def __init__(self, path: str, names: Iterable[str], read: Callable[[str], Any]) -> None:
-        self._path, self._names, self._read = path, list(names), read
-
-    def __getitem__(self, name: str) -> Any:
-        with _reading(f"{name!r} in {self._path}"):
-            return self._read(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
+def _differences(pair: Pair) -> list[str | None]:
+    """A report if the pair differs, None if it counts as one of the same, or else nothing."""
+    a, b = pair.a, pair.b
+    if pair.found is not Found.LEAVES:
+        return [pair.text]
+    if isinstance(a, Opaque):
+        return [None if filecmp.cmp(a.path, b.path, shallow=False) else "its bytes differ"]
+    if type(a) is type(b) and type(a) in (int, float) and a == b != 0:  # For a large JSON file.
+        return [None]
+    return [str(each) if differs(each) else None for each in _RULE.findings(a, b)]
 
 
-def _load_safetensors(path: str) -> _Archive:
-    from safetensors import safe_open
+@dataclasses.dataclass
+class _Report:
+    """Prints differences as they are found, and at the end what was not compared."""
 
-    file: Any = safe_open(path, "numpy")
-    names = file.keys()
-    if any(file.get_slice(name).get_dtype().startswith(("BF", "F8", "F4")) for name in names):
-        file = safe_open(path, "pt")  # NumPy lacks these dtypes.
-    return _Archive(path, names, file.get_tensor)
+    only_tensors: bool
+    same: int = 0
+    different: int = 0
+    same_tensors: int = 0
+    different_tensors: int = 0
+    troubles: int = 0
+    others: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    left_out: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+
+    def leave_out(self, what: object, why: str) -> None:
+        self.left_out.setdefault(why, []).append(str(what) or "the file")
+
+    def take(self, pair: Pair) -> None:
+        if pair.found is Found.TROUBLE:
+            self.troubles += 1
+            _complain(pair.text)
+        elif pair.found is Found.SKIPPED:
+            self.leave_out(pair.place, "hidden, or neither a file nor a folder of its own")
+        elif pair.found is Found.NOTES:
+            parts = Walk(("", "")).pairs(pair.a, pair.b, pair.place)
+            if any(any(_differences(part)) for part in parts):
+                self.leave_out(pair.place, "metadata or attributes, which differ")
+        else:
+            for report in _differences(pair):
+                self._count(pair, report)
+
+    def _count(self, pair: Pair, report: str | None) -> None:
+        if report is None:
+            is_tensor = isinstance(pair.a, np.ndarray)
+            self.same_tensors += is_tensor
+            self.same += is_tensor or not self.only_tensors
+            return
+        if may_hold_tensors(pair.a) or may_hold_tensors(pair.b):
+            self.different_tensors += 1
+        elif self.only_tensors:
+            what = "of unknown format" if isinstance(pair.a, Opaque) else "not a tensor"
+            self.leave_out(pair.place, f"{what}, and different")
+            return
+        else:
+            self.others[pair.place.file] += 1
+            if self.others[pair.place.file] > _MOST_REPORTS:
+                report = None
+        self.different += 1
+        if report:
+            print(_at(pair.place, report))
+
+    def finish(self) -> int:
+        for file, count in self.others.items():
+            if count > _MOST_REPORTS:
+                print(_at(Place(file), f"{count - _MOST_REPORTS} more differ, and are not tensors"))
+        for why, names in self.left_out.items():
+            if len(names) > _MOST_REPORTS:
+                names[_MOST_REPORTS:] = [f"and {len(names) - _MOST_REPORTS} more"]
+            print(f"not compared ({why}):", *names, sep="\n  ")
+        if self.different and self.same_tensors and not (self.different_tensors or self.troubles):
+            print(f"no tensor differs, of {self.same_tensors}: --tensors compares those alone")
+        unread = f", {self.troubles} not read" if self.troubles else ""
+        print(f"{self.same} same, {self.different} different{unread}")
+        return _TROUBLE if self.troubles else _DIFFERENT if self.different else _SAME
 
 
-def _load(path: str, files: contextlib.ExitStack) -> Any:
-    """Goes by the contents, since .bin, .ckpt and .pt are each used for several formats."""
-    with Path(path).open("rb") as file:
-        head = file.read(9)
-    if head[8:] == b"{":
-        return _load_safetensors(path)
-    is_zip = head.startswith(b"PK")
-    if is_zip:
-        if not zipfile.is_zipfile(path):
-            raise ValueError("it is a zip archive that is cut short")
-        with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
-        if all(name.endswith(".npy") for name in names):
-            arrays = files.enter_context(np.load(path, allow_pickle=False))
-            return _Archive(path, arrays, arrays.__getitem__)
-        if not any(name.endswith("/data.pkl") for name in names):
-            raise ValueError("it is a zip archive, but neither npz nor torch's")
-    elif not head.startswith(b"\x80"):
-        if b"{" in head:  # After any byte order mark.
-            return audit.load(path)
-        raise ValueError("it is not a safetensors, npz, torch or audit file")
-    import torch
+def _at(place: Place, text: str) -> str:
+    return f"{place}: {text}" if any(place) else text
 
-    return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip)
+
+def _complain(text: str) -> None:
+    print(f"diff: {text.removeprefix('diff: ')}", file=sys.stderr)
+
+
+def _load(name: str) -> Any:
+    path = Path(name)
+    with reading(name):
+        if name and path.is_dir():
+            return folders.load(path)
+        try:
+            return files.load(path)
+        except files.JsonFileError:
+            saved = files.load_json(path)
+        return files.load_sharded(path, saved) if files.is_index(saved) else audit.load(name)
 
 
 def _diff_audits(first: Any, second: Any, names: tuple[str, str]) -> int:
@@ -91,25 +130,33 @@ def _diff_audits(first: Any, second: Any, names: tuple[str, str]) -> int:
     return _DIFFERENT if parting else _SAME
 
 
-def diff(a: str, b: str) -> int:
+def _diff_checkpoints(loaded: list[Any], names: tuple[str, str], only_tensors: bool) -> int:
+    report = _Report(only_tensors)
+    are_folders = [isinstance(each, folders.Folder) for each in loaded]
+    if sum(are_folders) == 1:
+        side = are_folders.index(True)
+        folder, file = loaded[side], Path(names[1 - side]).name
+        with reading(names[side]):
+            chosen = file if file in folder.entries else folder.weights()
+        loaded[side] = folder.entries.pop(chosen)
+        for name in folder.entries:
+            report.leave_out(Place(name), f"beside {chosen} in {names[side]}")
+    for pair in Walk(names).pairs(loaded[0], loaded[1], Place()):
+        report.take(pair)
+        del pair  # Before the next tensors are read.
+    status = report.finish()
+    if status == _SAME and report.same == 0 and (only_tensors or all(are_folders)):
+        raise Error(f"found no tensor in {names[0]} and {names[1]}")
+    return status
+
+
+def diff(a: str, b: str, only_tensors: bool = False) -> int:
     """Prints how `a` differs from `b`, and returns what the Unix diff would."""
-    same = different = 0
     try:
-        with contextlib.ExitStack() as files:
-            loaded = []
-            for path in (a, b):
-                with _reading(path):
-                    loaded.append(_load(path, files))
-            if any(isinstance(each, audit.Audit) for each in loaded):
-                return _diff_audits(loaded[0], loaded[1], (a, b))
-            for finding in Rule("diff", sides=(a, b)).findings(loaded[0], loaded[1]):
-                if differs(finding):
-                    different += 1
-                    print(finding)
-                else:
-                    same += 1
-    except (RuntimeError, MemoryError) as error:
-        print(f"diff: {str(error).removeprefix('diff: ')}", file=sys.stderr)
+        loaded = [_load(a), _load(b)]
+        if any(isinstance(each, audit.Audit) for each in loaded):
+            return _diff_audits(loaded[0], loaded[1], (a, b))
+        return _diff_checkpoints(loaded, (a, b), only_tensors)
+    except Exception as error:  # Left to Python, it would exit with 1, which reports a difference.
+        _complain(str(error) or type(error).__name__)
         return _TROUBLE
-    print(f"{same} same, {different} different")
-    return _DIFFERENT if different else _SAME

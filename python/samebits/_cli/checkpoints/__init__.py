@@ -1,0 +1,1 @@
+"""Reading checkpoints for `diff`, a tensor at a time, and without running anything in them."""
