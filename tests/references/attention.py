@@ -58,4 +58,4 @@ def check(case, result):
         if not arguments[-1]:
             assert pairs.pop()[0] is None
     for actual, (exact, size) in pairs:
-        wide.assert_close(actual, exact, dtype, size, epsilons=4)
+        wide.assert_close(actual, exact, dtype, size, epsilons=1.5)

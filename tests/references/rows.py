@@ -99,7 +99,7 @@ def cross_entropy_backward(g, *arguments):
     g = (g / divisor)[..., None]
     back = lambda a: np.moveaxis(a, -1, min(1, a.ndim - 1))  # noqa: E731
     dx = np.where(kept[..., None], g * (np.exp(logs) * _total(shares, -1) - shares), 0)
-    size = np.broadcast_to(abs(g) * _total(shares, -1), dx.shape)
+    size = abs(g) * ((np.exp(logs) + softmax(logs, -1)[0][1]) * _total(shares, -1) + shares)
     d_target = back(-g * weight * (1 - arguments[5]) * logs), 1
     return [(back(dx), back(size)), d_target if for_target else None]
 
