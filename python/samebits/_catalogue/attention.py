@@ -28,6 +28,9 @@ _VARIANTS = {
     "causal, more keys": _Shape((), 3, 7, causal=True),
     "padded": _Shape((3, 2), 5, 300, mask="padding"),
     "long, padded": _Shape((2, 1), 1, 4300, 2, 2, mask="padding"),
+    # Two blocks add up alike in either order. From 33 on, a lane holds more than one.
+    "five blocks": _Shape((), 6, 4 * 4096 + 3000, 1, 1),
+    "34 blocks": _Shape((), 2, 33 * 4096 + 3000, 1, 1),
     "many queries": _Shape((), 4230, 2, 2, 1),
     "window": _Shape((1,), 20, 200, mask="window"),
     "holes": _Shape((2,), 7, 140, 4, 9, mask="holes"),
