@@ -1,87 +1,173 @@
 #include "samebits/cuda/pack.cuh"
 #include "samebits/kernels/map.h"
+#include "samebits/numerics/elements.h"
 #include "samebits/numerics/pointwise.h"
 
 namespace samebits::cuda {
 namespace {
 
-// The numbers and scalars arrive in the kernel's own precision.
+using Kind = MapJob::Kind;
+
+// The numbers arrive in the kernel's own precision.
 template <class T>
 struct Map {
   MapJob job;
-  T numbers[MapJob::kMaxInputs];
-  T scalars[MapJob::kMaxScalars];
+  T numbers[MapJob::kMaxNumbers];
+  bool in_packs[MapJob::kMaxTensors];  // Whether it is contiguous, aligned and of T.
+  bool narrow;                         // Whether every position and offset fits 32 bits.
 };
 
-// Applies the formula to the inputs that input(i) gives.
-template <class Formula, class T, class Input>
-__device__ __forceinline__ T evaluate(const Map<T>& map, const Input& input) {
-  T arguments[Formula::kInputs + Formula::kScalars];
-  SAMEBITS_UNROLL for (int i = 0; i != Formula::kInputs + Formula::kScalars; ++i) {
-    arguments[i] = i < Formula::kInputs ? input(i) : map.scalars[i - Formula::kInputs];
+// A thread's share of a job: up to one pack of neighbouring elements.
+template <class T>
+struct Share {
+  __device__ __forceinline__ explicit Share(const Map<T>& whole)
+      : map(whole),
+        first(global_thread() * kPack<T>),
+        count(static_cast<int>(smaller(map.job.count - first, kPack<T>))) {}
+
+  __device__ __forceinline__ int64_t offset(int tensor, int64_t position) const {
+    const Layout& layout = map.job.tensors[tensor].memory.layout;
+    return map.narrow ? layout.offset(static_cast<int32_t>(position)) : layout.offset(position);
   }
-  return numerics::evaluate<Formula>(arguments);
+
+  template <class Element>
+  __device__ __forceinline__ Element* data(int tensor) const {
+    return static_cast<Element*>(const_cast<void*>(map.job.tensors[tensor].memory.data));
+  }
+
+  const Map<T>& map;
+  int64_t first;
+  int count;
+};
+
+// Runs any program. Its registers lie in shared memory, which can be indexed at run time, and each
+// thread keeps to its own. Every branch goes one way for the whole launch, but at the job's end.
+template <class T>
+__global__ __launch_bounds__(kThreads, 1) void interpret(const __grid_constant__ Map<T> map) {
+  extern __shared__ Pack<char, 16> memory[];
+  const MapJob& job = map.job;
+  const Share<T> share(map);
+  if (job.count <= share.first) return;
+  const auto home = [&](int value) {
+    return reinterpret_cast<T*>(&memory[job.values[value].home * kThreads + threadIdx.x]);
+  };
+  const auto read = [&](int value, int j) {
+    const MapJob::Value& each = job.values[value];
+    return each.kind == Kind::kNumber ? map.numbers[each.index] : home(value)[j];
+  };
+
+#pragma unroll 1
+  for (int i = 0; i < job.value_count; ++i) {
+    const MapJob::Value& value = job.values[i];
+    if (value.kind == Kind::kNumber) continue;
+    T* const to = home(i);
+    if (value.kind == Kind::kInput && map.in_packs[value.index] && share.count == kPack<T>) {
+      Pack<T>::load(share.template data<T>(value.index) + job.first + share.first).store(to);
+      continue;
+    }
+#pragma unroll 1
+    for (int j = 0; j < share.count; ++j) {
+      if (value.kind == Kind::kInput) {
+        const int64_t at = share.offset(value.index, job.first + share.first + j);
+        numerics::RealElements::visit(
+            static_cast<int>(job.tensors[value.index].dtype), [&]<class From>(From) {
+              to[j] = numerics::convert<T>(share.template data<From>(value.index)[at]);
+            });
+        continue;
+      }
+      T arguments[MapJob::kMaxArguments];
+      SAMEBITS_UNROLL for (int k = 0; k < MapJob::kMaxArguments; ++k) {
+        arguments[k] = read(value.arguments[k < value.arity ? k : 0], j);
+      }
+      numerics::PointwiseFormulas::visit(value.index, [&]<class Formula>(Formula) {
+        to[j] = numerics::evaluate<Formula>(arguments);
+      });
+    }
+  }
+
+#pragma unroll 1
+  for (int i = 0; i < job.tensor_count; ++i) {
+    const MapJob::Operand& output = job.tensors[i];
+    if (!output.is_output) continue;
+    if (map.in_packs[i] && share.count == kPack<T>) {
+      Pack<T> pack;
+      SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) pack.values[j] = read(output.value, j);
+      pack.store(share.template data<T>(i) + share.first);
+      continue;
+    }
+#pragma unroll 1
+    for (int j = 0; j < share.count; ++j) {
+      const int64_t at = share.offset(i, share.first + j);
+      const T result = read(output.value, j);
+      numerics::StoredElements::visit(static_cast<int>(output.dtype), [&]<class To>(To) {
+        share.template data<To>(i)[at] = numerics::convert<To>(result);
+      });
+    }
+  }
 }
 
+// One formula on whole packs, with nothing to interpret: the last value, into the last tensor.
 template <class Formula, class T>
-__global__ __launch_bounds__(kThreads) void map_contiguous(const __grid_constant__ Map<T> map) {
-  const int64_t first = global_thread() * kPack<T>;
-  const int64_t left = map.job.count - first;
-  if (left <= 0) return;
-  Pack<T> inputs[MapJob::kMaxInputs];
-  SAMEBITS_UNROLL for (int i = 0; i != Formula::kInputs; ++i) {
-    const T* const data = static_cast<const T*>(map.job.inputs[i].data);
-    if (data == nullptr) {
-      SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) inputs[i].values[j] = map.numbers[i];
+__global__ __launch_bounds__(kThreads) void apply(const __grid_constant__ Map<T> map) {
+  const MapJob& job = map.job;
+  const Share<T> share(map);
+  if (job.count <= share.first) return;
+  Pack<T> inputs[Formula::kInputs];
+  SAMEBITS_UNROLL for (int i = 0; i < Formula::kInputs; ++i) {
+    const MapJob::Value& value = job.values[job.values[job.value_count - 1].arguments[i]];
+    if (Formula::kInputs > 1 && value.kind == Kind::kNumber) {
+      for (T& each : inputs[i].values) each = map.numbers[value.index];
     } else {
-      inputs[i] =
-          left >= kPack<T> ? Pack<T>::load(data + first) : Pack<T>::load_some(data + first, left);
+      inputs[i] = Pack<T>::load(share.template data<T>(value.index) + job.first + share.first);
     }
   }
   Pack<T> out;
   SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) {
-    out.values[j] = evaluate<Formula>(map, [&](int i) { return inputs[i].values[j]; });
+    T arguments[Formula::kInputs];
+    SAMEBITS_UNROLL for (int i = 0; i < Formula::kInputs; ++i) arguments[i] = inputs[i].values[j];
+    out.values[j] = numerics::evaluate<Formula>(arguments);
   }
-  T* const to = static_cast<T*>(map.job.out) + first;
-  left >= kPack<T> ? out.store(to) : out.store_some(to, left);
+  out.store(share.template data<T>(job.tensor_count - 1) + share.first);
 }
 
-// Finding the elements costs more than a branch on the formula, so one kernel serves them all.
-template <class T, class Index>
-__global__ __launch_bounds__(kThreads) void map_strided(const __grid_constant__ Map<T> map) {
-  const auto position = global_thread<Index>();
-  if (position >= map.job.count) return;
-  T inputs[MapJob::kMaxInputs];
-  SAMEBITS_UNROLL for (int i = 0; i < MapJob::kMaxInputs; ++i) {
-    const Strided& input = map.job.inputs[i];
-    inputs[i] = input.data == nullptr
-                    ? map.numbers[i]
-                    : static_cast<const T*>(input.data)[input.layout.offset(position)];
+// The formulas that most often stand alone.
+using Direct = numerics::TypeList<numerics::Add, numerics::Multiply, numerics::Exp, numerics::Tanh,
+                                  numerics::Sigmoid>;
+
+template <class T, class... Formulas>
+auto direct_kernel(const Map<T>& map, numerics::TypeList<Formulas...> /*list*/) {
+  const MapJob& job = map.job;
+  const MapJob::Value& last = job.values[job.value_count - 1];
+  int inputs = 0;
+  bool suits = last.kind == Kind::kStep && job.count % kPack<T> == 0;
+  for (int i = 0; i + 1 < job.value_count; ++i) {
+    suits &= job.values[i].kind != Kind::kStep && job.values[i].last_use == job.value_count - 1;
+    inputs += job.values[i].kind == Kind::kInput ? 1 : 0;
   }
-  numerics::PointwiseFormulas::visit(map.job.formula, [&]<class Formula>(Formula) {
-    static_cast<T*>(map.job.out)[position] =
-        evaluate<Formula>(map, [&](int i) { return inputs[i]; });
-  });
+  for (int i = 0; i < job.tensor_count; ++i) suits &= map.in_packs[i];
+  suits &= inputs > 0 && job.tensor_count == inputs + 1 && job.tensors[inputs].is_output;
+  void (*kernel)(Map<T>) = nullptr;
+  ((suits && last.index == numerics::PointwiseFormulas::index_of<Formulas>()
+        ? kernel = apply<Formulas, T>
+        : nullptr),
+   ...);
+  return kernel;
 }
 
 template <class T>
 void map(const Context& context, const MapJob& job) {
-  Map<T> map{.job = job, .numbers = {}, .scalars = {}};
-  for (int i = 0; i < MapJob::kMaxInputs; ++i) map.numbers[i] = static_cast<T>(job.numbers[i]);
-  for (int i = 0; i < MapJob::kMaxScalars; ++i) map.scalars[i] = static_cast<T>(job.scalars[i]);
-  bool contiguous = is_pack_aligned(job.out);
-  bool narrow = Layout({job.count}, {1}).fits_32_bits();
-  for (int i = 0; i < job.input_count; ++i) {
-    contiguous &= job.inputs[i].layout.is_contiguous() && is_pack_aligned(job.inputs[i].data);
-    narrow &= job.inputs[i].layout.fits_32_bits();
+  Map<T> map{.job = job, .numbers = {}, .in_packs = {}, .narrow = true};
+  for (int i = 0; i < job.number_count; ++i) map.numbers[i] = static_cast<T>(job.numbers[i]);
+  for (int i = 0; i < job.tensor_count; ++i) {
+    const MapJob::Operand& tensor = job.tensors[i];
+    map.in_packs[i] = tensor.dtype == job.dtype && tensor.memory.layout.is_contiguous() &&
+                      is_pack_aligned(tensor.memory.data) && job.first % kPack<T> == 0;
+    map.narrow &= tensor.memory.layout.fits_32_bits();
   }
-  if (!contiguous) {
-    return launch(context, narrow ? map_strided<T, int32_t> : map_strided<T, int64_t>,
-                  threads_for(job.count), map);
-  }
-  numerics::PointwiseFormulas::visit(job.formula, [&]<class Formula>(Formula) {
-    launch(context, map_contiguous<Formula, T>, threads_for(ceil_div(job.count, kPack<T>)), map);
-  });
+  Launch shape = threads_for(ceil_div(job.count, kPack<T>));
+  if (const auto kernel = direct_kernel(map, Direct())) return launch(context, kernel, shape, map);
+  shape.shared_bytes = job.registers * kThreads * sizeof(Pack<T>);
+  launch(context, interpret<T>, shape, map);
 }
 
 }  // namespace

@@ -3,12 +3,23 @@
 
 #include "samebits/cuda/persistent.cuh"
 #include "samebits/cuda/recurrent_steps.h"
-#include "samebits/kernels/map.h"
 #include "samebits/kernels/memory.h"
-#include "samebits/numerics/pointwise.h"
 
 namespace samebits::cuda {
 namespace {
+
+template <class T>
+struct Addition {
+  const T* terms;
+  T* sums;
+  int64_t count;
+};
+
+template <class T>
+__global__ __launch_bounds__(kThreads) void add_onto(const __grid_constant__ Addition<T> job) {
+  const int64_t i = global_thread();
+  if (i < job.count) job.sums[i] = numerics::canonical(job.terms[i] + job.sums[i]);
+}
 
 // Takes one unit of one row back through the cell.
 template <class Cell, class T>
@@ -127,12 +138,8 @@ void run_stepwise(Context& context, const RecurrentBackwardJob& job) {
       steps.gather(steps.state(job.d_h), rows, layer.width, {d_projected, layer.width});
       if (job.d_output.data != nullptr) {
         steps.gather(job.d_output, rows, layer.width, {spare, layer.width});
-        run(context, MapJob{.formula = numerics::PointwiseFormulas::index_of<numerics::Add>(),
-                            .dtype = layer.dtype,
-                            .count = rows.size() * layer.width,
-                            .out = d_projected,
-                            .input_count = 2,
-                            .inputs = {{spare, {}}, {d_projected, {}}}});
+        const int64_t count = rows.size() * layer.width;
+        launch(context, add_onto<T>, threads_for(count), Addition<T>{spare, d_projected, count});
       }
       steps.multiply(rows.size(), layer.units, layer.width, {d_projected, layer.width},
                      layer.projection, nullptr, spare);

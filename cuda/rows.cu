@@ -84,17 +84,6 @@ __global__ __launch_bounds__(kThreads,
       Row<T>{{}, index, shape.size, (index - column) * shape.size + column, inner, shared});
 }
 
-template <class Formula>
-struct Step {
-  Formula formula;
-  int64_t count;
-};
-
-template <class Formula, class T>
-__global__ __launch_bounds__(kThreads) void take_step(const __grid_constant__ Step<Formula> step) {
-  if (global_thread() < step.count) step.formula(Element<T>{global_thread()});
-}
-
 }  // namespace
 
 void run(Context& context, const RowJob& job) {
@@ -103,13 +92,6 @@ void run(Context& context, const RowJob& job) {
       shape.outer * shape.inner * (shape.size > kSumBlock ? kThreads : kWarpSize);
   job.formula.visit([&]<class Formula, class T>(const Formula& formula, T) {
     launch(context, walk_rows<Formula, T>, threads_for(threads), Walk<Formula>{formula, shape});
-  });
-}
-
-void run(Context& context, const StepJob& job) {
-  job.formula.visit([&]<class Formula, class T>(const Formula& formula, T) {
-    launch(context, take_step<Formula, T>, threads_for(job.count),
-           Step<Formula>{formula, job.count});
   });
 }
 

@@ -21,10 +21,10 @@ namespace samebits {
 namespace {
 
 struct Function {
-  const char* name;  // In the operator list.
+  const char* name;  // Of the formula.
   double (*exact)(double);
   double bound;
-  Values scalars = {};
+  const char* numbers = "";
 };
 
 const Function kFunctions[] = {
@@ -35,12 +35,12 @@ const Function kFunctions[] = {
     {"log", [](double x) { return std::log(x); }, 1.5},
     {"erf", [](double x) { return std::erf(x); }, 2.5},
     {"sqrt", [](double x) { return std::sqrt(x); }, 0.5},
-    {"elu", [](double x) { return x > 0 ? x : std::expm1(x); }, 1.5, {1.0}},
-    {"_sin", [](double x) { return std::sin(x); }, 1.5},
-    {"_cos", [](double x) { return std::cos(x); }, 1.5},
-    {"_log1p", [](double x) { return std::log1p(x); }, 2.5},
-    {"_log2", [](double x) { return std::log2(x); }, 1},
-    {"_log10", [](double x) { return std::log10(x); }, 1},
+    {"elu", [](double x) { return x > 0 ? x : std::expm1(x); }, 1.5, " 1"},
+    {"sin", [](double x) { return std::sin(x); }, 1.5},
+    {"cos", [](double x) { return std::cos(x); }, 1.5},
+    {"log1p", [](double x) { return std::log1p(x); }, 2.5},
+    {"log2", [](double x) { return std::log2(x); }, 1},
+    {"log10", [](double x) { return std::log10(x); }, 1},
 };
 
 double ulps(float ours, double exact) {
@@ -62,7 +62,8 @@ struct Findings {
 Findings sweep(const Function& function, int64_t step, int64_t share, int64_t shares) {
   constexpr int64_t kBlock = 4096;
   Context context;
-  const Operator& ours = find_operator(function.name);
+  const Operator& ours = find_operator("_map");
+  const std::string program = function.name + std::string(" $0") + function.numbers + "; store %0;";
   Findings found;
   std::vector<float> x(kBlock), first(kBlock), other(kBlock);
   for (int64_t start = share * kBlock; start * step < int64_t{1} << 32; start += shares * kBlock) {
@@ -72,9 +73,9 @@ Findings sweep(const Function& function, int64_t step, int64_t share, int64_t sh
     for (const Isa isa : supported_isas()) {
       context.set_isa(isa);
       std::vector<float>& y = isa == Isa::kScalar ? first : other;
-      Values arguments = function.scalars;
-      arguments.emplace(arguments.begin(), Tensor(TensorView(x.data(), {kBlock}), nullptr));
-      arguments.emplace_back(Tensor(TensorView(y.data(), {kBlock}), nullptr));
+      const Values arguments = {program, std::string("float32"),
+                                Tensor(TensorView(y.data(), {kBlock}), nullptr),
+                                Tensor(TensorView(x.data(), {kBlock}), nullptr)};
       ours(context, arguments);
       found.unequal_blocks += std::memcmp(y.data(), first.data(), kBlock * sizeof(float)) != 0;
     }

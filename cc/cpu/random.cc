@@ -11,16 +11,22 @@ constexpr int64_t kElementsPerTask = 8192;
 
 template <class T>
 void draw_range(Isa isa, const RandomJob& job, Range range) {
-  T scalars[RandomJob::kMaxScalars];
-  for (int i = 0; i < RandomJob::kMaxScalars; ++i) scalars[i] = static_cast<T>(job.scalars[i]);
+  constexpr int kRepeats = Argument<T>::kRepeats;
+  alignas(kAlignment) T scalars[RandomJob::kMaxScalars][kRepeats];
+  // The formula takes u, any input, and then its scalars.
+  Argument<T> arguments[2 + RandomJob::kMaxScalars];
+  for (int i = 0; i < RandomJob::kMaxScalars; ++i) {
+    std::fill_n(scalars[i], kRepeats, static_cast<T>(job.scalars[i]));
+    arguments[(job.input != nullptr ? 2 : 1) + i] = {scalars[i], 0};
+  }
   alignas(kAlignment) T uniform[kDrawChunk];
   for (int64_t begin = range.begin; begin < range.end; begin += kDrawChunk) {
     const int64_t count = smaller(kDrawChunk, range.end - begin);
-    const T* const inputs[] = {
-        uniform, job.input != nullptr ? static_cast<const T*>(job.input) + begin : nullptr};
+    arguments[0] = {uniform, -1};
+    if (job.input != nullptr) arguments[1] = {static_cast<const T*>(job.input) + begin, -1};
     T* const out = static_cast<T*>(job.out) + begin;
     SAMEBITS_FOR_ISA(isa, draw(job.seed, job.stream, begin, count, uniform));
-    SAMEBITS_FOR_ISA(isa, map_random(job.formula, inputs, scalars, out, count));
+    SAMEBITS_FOR_ISA(isa, map_random(job.formula, arguments, out, count));
   }
 }
 

@@ -36,9 +36,4 @@ void run(Context& context, const RowJob& job) {
                  [&](Range rows) { SAMEBITS_FOR_ISA(context.isa(), walk_rows(job, rows)); });
 }
 
-void run(Context& context, const StepJob& job) {
-  parallel_ranges(context, job.count, kElementsPerTask,
-                  [&](Range range) { SAMEBITS_FOR_ISA(context.isa(), take_step(job, range)); });
-}
-
 }  // namespace samebits::cpu

@@ -63,6 +63,18 @@ void gather(const Strided& from, int64_t size, Range positions, void* to) {
   });
 }
 
+void scatter(const void* from, int64_t size, Range positions, const Strided& to) {
+  visit_word(size, [&]<class Word>(Word) {
+    for_each_run(to.layout, positions, [&](int64_t offset, int64_t done, int64_t count) {
+      Word* const first = static_cast<Word*>(const_cast<void*>(to.data)) + offset;
+      for (int64_t i = 0; i < count; ++i) {
+        std::memcpy(first + i * to.layout.strides[0], static_cast<const Word*>(from) + done + i,
+                    sizeof(Word));
+      }
+    });
+  });
+}
+
 const void* read(const Strided& from, int64_t size, Range positions, void* buffer) {
   const Layout& layout = from.layout;
   if (layout.strides[0] == 1 &&

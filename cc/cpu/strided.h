@@ -1,4 +1,4 @@
-// Reading a stretch of a strided tensor, in row-major order.
+// Reading and writing a stretch of a strided tensor, in row-major order.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,9 @@ namespace samebits::cpu {
 
 // Copies the elements at `positions` to contiguous memory. `size` is 1, 2, 4, 8 or 16 bytes.
 void gather(const Strided& from, int64_t size, Range positions, void* to);
+
+// The reverse: writes contiguous elements to `positions`.
+void scatter(const void* from, int64_t size, Range positions, const Strided& to);
 
 // The elements at `positions`: in place if they are contiguous, or else gathered into `buffer`.
 const void* read(const Strided& from, int64_t size, Range positions, void* buffer);

@@ -10,18 +10,22 @@ namespace samebits {
 
 // Sizes and strides, innermost first, in as few dims as keep the row-major order: at least one.
 struct Layout {
-  Layout() = default;
-  Layout(const Dims& shape, const Dims& all_strides) {
-    for (int dim = shape.size() - 1; dim >= 0; --dim) {
-      if (shape[dim] == 1) continue;
-      if (sizes[rank - 1] == 1) {
-        strides[rank - 1] = all_strides[dim];
-      } else if (all_strides[dim] != sizes[rank - 1] * strides[rank - 1]) {
-        sizes[rank] = 1;
-        strides[rank++] = all_strides[dim];
-      }
-      sizes[rank - 1] *= shape[dim];
+  // Of one element. The later sizes and strides are left unset, which spares a tiny call their
+  // time.
+  SAMEBITS_INLINE Layout() { sizes[0] = strides[0] = 1; }
+  Layout(const Dims& shape, const Dims& all_strides) : Layout() {
+    for (int dim = shape.size() - 1; dim >= 0; --dim) add_outer(shape[dim], all_strides[dim]);
+  }
+
+  void add_outer(int64_t size, int64_t stride) {
+    if (size == 1) return;
+    if (sizes[rank - 1] == 1) {
+      strides[rank - 1] = stride;
+    } else if (stride != sizes[rank - 1] * strides[rank - 1]) {
+      sizes[rank] = 1;
+      strides[rank++] = stride;
     }
+    sizes[rank - 1] *= size;
   }
 
   SAMEBITS_INLINE bool is_contiguous() const { return rank == 1 && strides[0] == 1; }
@@ -52,8 +56,8 @@ struct Layout {
   }
 
   int rank = 1;
-  int64_t sizes[kMaxRank] = {1};
-  int64_t strides[kMaxRank] = {1};
+  int64_t sizes[kMaxRank];
+  int64_t strides[kMaxRank];
 };
 
 // A tensor that a kernel reads in row-major order.

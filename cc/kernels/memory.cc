@@ -9,14 +9,14 @@ namespace {
 
 constexpr size_t kRetainedBytes = size_t{64} << 20;
 
+}  // namespace
+
 size_t byte_count(int64_t count, int64_t element_size) {
   int64_t bytes = 0;
   SAMEBITS_CHECK_AS(kMemory, !__builtin_mul_overflow(count, element_size, &bytes),
                     "cannot allocate ", count, " elements of ", element_size, " bytes");
   return std::max<int64_t>(bytes, 1);
 }
-
-}  // namespace
 
 std::shared_ptr<void> allocate(const Context& context, Device device, int64_t count,
                                int64_t element_size) {

@@ -32,6 +32,9 @@ struct ZeroJob {
 };
 SAMEBITS_DECLARE_JOB(ZeroJob);
 
+// At least 1. Throws if it overflows.
+size_t byte_count(int64_t count, int64_t element_size);
+
 // Memory from the context's allocator or the device's own, never null. Throws if there is none.
 std::shared_ptr<void> allocate(const Context& context, Device device, int64_t count,
                                int64_t element_size);

@@ -1,11 +1,10 @@
-// Formulas that hold their own arguments: those of whole rows, and the optimizers' steps.
+// Formulas of whole rows, which hold their own arguments.
 #pragma once
 
 #include <cstdint>
 
 #include "samebits/kernels/job.h"
 #include "samebits/numerics/cross_entropy.h"
-#include "samebits/numerics/optimizers.h"
 #include "samebits/numerics/rows.h"
 #include "samebits/numerics/type_list.h"
 
@@ -60,14 +59,5 @@ struct RowJob {
   RowShape shape;
 };
 SAMEBITS_DECLARE_JOB(RowJob);
-
-using StepFormula = OneOf<numerics::SgdStep, numerics::AdamStep>;
-
-// Updates `count` > 0 contiguous elements in place.
-struct StepJob {
-  StepFormula formula;
-  int64_t count = 0;
-};
-SAMEBITS_DECLARE_JOB(StepJob);
 
 }  // namespace samebits

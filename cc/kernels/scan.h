@@ -23,9 +23,16 @@ struct ScanJob {
       for (int64_t j = 0; j < width; ++j) {
         const double x = static_cast<const T*>(input)[at + j];
         running[j] = product ? running[j] * x : running[j] + x;
-        static_cast<T*>(out)[at + j] = numerics::canonical(static_cast<T>(running[j]));
+        if (!only_last) store<T>(at + j, running[j]);
       }
     }
+    for (int64_t j = 0; only_last && j < width; ++j)
+      store<T>(slab * inner + column + j, running[j]);
+  }
+
+  template <class T>
+  SAMEBITS_INLINE void store(int64_t at, double running) const {
+    static_cast<T*>(out)[at] = numerics::canonical(static_cast<T>(running));
   }
 
   DType dtype = DType::kFloat32;
@@ -35,6 +42,7 @@ struct ScanJob {
   int64_t inner = 0;
   const void* input = nullptr;
   void* out = nullptr;
+  bool only_last = false;  // Whether `out` is (outer, inner). The size may then be zero.
 };
 SAMEBITS_DECLARE_JOB(ScanJob);
 

@@ -26,6 +26,8 @@ SAMEBITS_INLINE V gelu_factor(V square) {
 }  // namespace detail
 
 struct Gelu : Pointwise<1> {
+  static constexpr const char* kName = "gelu";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return x * detail::normal_share(x);
@@ -33,6 +35,9 @@ struct Gelu : Pointwise<1> {
 };
 
 struct GeluBackward : Pointwise<2> {
+  static constexpr const char* kName = "gelu_backward";
+  static constexpr bool kIsLong = true;
+
   template <class V>
   SAMEBITS_INLINE static V apply(V grad, V x) {
     using namespace detail;
@@ -43,6 +48,8 @@ struct GeluBackward : Pointwise<2> {
 
 // (1 + tanh u) / 2 is sigmoid 2u, which keeps its digits where x is negative.
 struct GeluTanh : Pointwise<1> {
+  static constexpr const char* kName = "gelu_tanh";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return x * sigmoid(x * detail::gelu_factor(x * x));
@@ -50,6 +57,8 @@ struct GeluTanh : Pointwise<1> {
 };
 
 struct GeluTanhBackward : Pointwise<2> {
+  static constexpr const char* kName = "gelu_tanh_backward";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V grad, V x) {
     using namespace detail;
@@ -62,6 +71,8 @@ struct GeluTanhBackward : Pointwise<2> {
 };
 
 struct Silu : Pointwise<1> {
+  static constexpr const char* kName = "silu";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return x * sigmoid(x);
@@ -69,6 +80,8 @@ struct Silu : Pointwise<1> {
 };
 
 struct SiluBackward : Pointwise<2> {
+  static constexpr const char* kName = "silu_backward";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V grad, V x) {
     const V share = sigmoid(x);
@@ -78,6 +91,8 @@ struct SiluBackward : Pointwise<2> {
 
 // A NaN in x lets the gradient through.
 struct ThresholdBackward : Pointwise<3> {
+  static constexpr const char* kName = "threshold_backward";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V grad, V x, V threshold) {
     return select(x < threshold, V(0), select(x == threshold, V(0), grad));

@@ -13,14 +13,9 @@ SAMEBITS_INLINE V nearest_integer(V x) {
   return select(abs(x) < shifter, copysign((abs(x) + shifter) - shifter, x), x);
 }
 
-struct Fill : Pointwise<0, 1> {
-  template <class V>
-  SAMEBITS_INLINE static V apply(V value) {
-    return value;
-  }
-};
-
 struct Add : Pointwise<2> {
+  static constexpr const char* kName = "add";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V a, V b) {
     return a + b;
@@ -28,6 +23,8 @@ struct Add : Pointwise<2> {
 };
 
 struct Subtract : Pointwise<2> {
+  static constexpr const char* kName = "subtract";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V a, V b) {
     return a - b;
@@ -35,32 +32,26 @@ struct Subtract : Pointwise<2> {
 };
 
 struct Multiply : Pointwise<2> {
+  static constexpr const char* kName = "multiply";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V a, V b) {
     return a * b;
   }
 };
 
-struct MultiplyBy : Multiply {
-  static constexpr int kInputs = 1;
-  static constexpr int kScalars = 1;
-};
-
 struct Divide : Pointwise<2> {
+  static constexpr const char* kName = "divide";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V a, V b) {
     return a / b;
   }
 };
 
-struct DivideBy : Pointwise<1, 1> {
-  template <class V>
-  SAMEBITS_INLINE static V apply(V x, V divisor) {
-    return x / divisor;
-  }
-};
-
 struct MultiplyAdd : Pointwise<3> {
+  static constexpr const char* kName = "multiply_add";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V a, V b, V c) {
     return fma(a, b, c);
@@ -69,6 +60,8 @@ struct MultiplyAdd : Pointwise<3> {
 
 // From the nearer end, so that weights of 0 and 1 give the ends themselves.
 struct Lerp : Pointwise<3> {
+  static constexpr const char* kName = "lerp";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V start, V end, V weight) {
     const auto near = abs(weight) < V(0.5F);
@@ -77,6 +70,8 @@ struct Lerp : Pointwise<3> {
 };
 
 struct Sqrt : Pointwise<1> {
+  static constexpr const char* kName = "sqrt";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return sqrt(x);
@@ -84,6 +79,8 @@ struct Sqrt : Pointwise<1> {
 };
 
 struct ReciprocalSqrt : Pointwise<1> {
+  static constexpr const char* kName = "rsqrt";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return V(1) / sqrt(x);
@@ -91,6 +88,8 @@ struct ReciprocalSqrt : Pointwise<1> {
 };
 
 struct CopySign : Pointwise<2> {
+  static constexpr const char* kName = "copysign";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V magnitude, V sign) {
     return copysign(magnitude, sign);
@@ -98,6 +97,8 @@ struct CopySign : Pointwise<2> {
 };
 
 struct Round : Pointwise<1> {
+  static constexpr const char* kName = "round";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return nearest_integer(x);
@@ -105,6 +106,8 @@ struct Round : Pointwise<1> {
 };
 
 struct Floor : Pointwise<1> {
+  static constexpr const char* kName = "floor";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     const V nearest = nearest_integer(x);
@@ -114,6 +117,8 @@ struct Floor : Pointwise<1> {
 
 // NaN if either is. Of two zeros, both give the first.
 struct Maximum : Pointwise<2> {
+  static constexpr const char* kName = "maximum";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V a, V b) {
     return select(b == b, at_least(a, b), b);  // NOLINT(misc-redundant-expression)
@@ -121,6 +126,8 @@ struct Maximum : Pointwise<2> {
 };
 
 struct Minimum : Pointwise<2> {
+  static constexpr const char* kName = "minimum";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V a, V b) {
     return select(b == b, at_most(a, b), b);  // NOLINT(misc-redundant-expression)
@@ -129,6 +136,8 @@ struct Minimum : Pointwise<2> {
 
 // Comparisons give 1 or 0.
 struct Less : Pointwise<2> {
+  static constexpr const char* kName = "less";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V a, V b) {
     return select(a < b, V(1), V(0));
@@ -136,6 +145,8 @@ struct Less : Pointwise<2> {
 };
 
 struct LessOrEqual : Pointwise<2> {
+  static constexpr const char* kName = "less_or_equal";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V a, V b) {
     return select(a == b, V(1), Less::apply(a, b));
@@ -143,9 +154,22 @@ struct LessOrEqual : Pointwise<2> {
 };
 
 struct Equal : Pointwise<2> {
+  static constexpr const char* kName = "equal";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V a, V b) {
     return select(a == b, V(1), V(0));
+  }
+};
+
+// It only moves a value, so a NaN keeps its bits. A NaN as the condition is true.
+struct Where : Pointwise<3> {
+  static constexpr const char* kName = "where";
+  static constexpr bool kMoves = true;
+
+  template <class V>
+  SAMEBITS_INLINE static V apply(V condition, V yes, V no) {
+    return select(condition == V(0), no, yes);
   }
 };
 

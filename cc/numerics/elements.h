@@ -81,17 +81,39 @@ SAMEBITS_INLINE bool is_finite(T x) {
   return abs(x) <= std::numeric_limits<T>::max();
 }
 
-// A conversion to or from float or double, where uint8_t stands for bool. An integer is truncated
-// and saturates, and is 0 for NaN.
+// A bool that is stored. Any byte but 0 would be true.
+enum class Truth : uint8_t {};
+
+// The leading part of Elements, to load from. And the same to store to, where integers of one width
+// are alike.
+using RealElements = TypeList<uint8_t, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t,
+                              uint32_t, uint64_t, Float16, BFloat16, float, double>;
+using StoredElements = TypeList<Truth, int8_t, int16_t, int32_t, int64_t, int8_t, int16_t, int32_t,
+                                int64_t, Float16, BFloat16, float, double>;
+
+// A conversion to or from float or double, with one rounding at most. A number is truncated to an
+// int64, saturating and with 0 for NaN, and a narrower integer wraps from that. A NaN keeps its
+// bits within a type, and from half precision to float.
 template <class To, class From>
 SAMEBITS_INLINE To convert(From x) {
-  if constexpr (std::floating_point<To>) {
+  if constexpr (std::is_same_v<To, From>) {
+    return x;
+  } else if constexpr (kIsHalf<From>) {
+    return convert<To>(static_cast<float>(x));
+  } else if constexpr (std::integral<From>) {
+    return static_cast<To>(x);
+  } else if constexpr (std::floating_point<To>) {
     return canonical(static_cast<To>(x));
-  } else if constexpr (std::is_same_v<To, uint8_t>) {
-    return x == 0 ? 0 : 1;
+  } else if constexpr (kIsHalf<To>) {
+    constexpr auto kNan = static_cast<uint16_t>(To::kInfinity | 1U << (To::kFraction - 1));
+    return x == x ? To::nearest(x) : To{kNan};  // NOLINT(misc-redundant-expression)
+  } else if constexpr (std::is_same_v<To, Truth>) {
+    return static_cast<Truth>(x == 0 ? 0 : 1);
   } else {
-    if (abs(x) < From{0x1p63F}) return static_cast<To>(static_cast<double>(x));
-    return x > 0 ? std::numeric_limits<To>::max() : x < 0 ? std::numeric_limits<To>::min() : 0;
+    using Limits = std::numeric_limits<int64_t>;
+    if (abs(x) < From{0x1p63F})
+      return static_cast<To>(static_cast<int64_t>(static_cast<double>(x)));
+    return static_cast<To>(x > 0 ? Limits::max() : x < 0 ? Limits::min() : 0);
   }
 }
 

@@ -15,6 +15,8 @@
 namespace samebits::numerics {
 
 struct Exp : Pointwise<1> {
+  static constexpr const char* kName = "exp";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return exp(x);
@@ -22,6 +24,8 @@ struct Exp : Pointwise<1> {
 };
 
 struct Expm1 : Pointwise<1> {
+  static constexpr const char* kName = "expm1";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return expm1(x);
@@ -29,6 +33,8 @@ struct Expm1 : Pointwise<1> {
 };
 
 struct Tanh : Pointwise<1> {
+  static constexpr const char* kName = "tanh";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return tanh(x);
@@ -36,13 +42,17 @@ struct Tanh : Pointwise<1> {
 };
 
 struct Sigmoid : Pointwise<1> {
+  static constexpr const char* kName = "sigmoid";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return sigmoid(x);
   }
 };
 
-struct Elu : Pointwise<1, 1> {
+struct Elu : Pointwise<2> {
+  static constexpr const char* kName = "elu";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x, V alpha) {
     return elu(x, alpha);
@@ -50,6 +60,8 @@ struct Elu : Pointwise<1, 1> {
 };
 
 struct Log : Pointwise<1> {
+  static constexpr const char* kName = "log";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return log(x);
@@ -57,6 +69,8 @@ struct Log : Pointwise<1> {
 };
 
 struct Erf : Pointwise<1> {
+  static constexpr const char* kName = "erf";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return erf(x);
@@ -64,6 +78,8 @@ struct Erf : Pointwise<1> {
 };
 
 struct Log1p : Pointwise<1> {
+  static constexpr const char* kName = "log1p";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return log1p(x);
@@ -71,6 +87,9 @@ struct Log1p : Pointwise<1> {
 };
 
 struct Log2 : Pointwise<1> {
+  static constexpr const char* kName = "log2";
+  static constexpr bool kIsLong = true;
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return log_times(x, in_two_parts<V>(0x1.71547652b82fep0, 0x1.777d0ffda0d24p-56));
@@ -78,6 +97,9 @@ struct Log2 : Pointwise<1> {
 };
 
 struct Log10 : Pointwise<1> {
+  static constexpr const char* kName = "log10";
+  static constexpr bool kIsLong = true;
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return log_times(x, in_two_parts<V>(0x1.bcb7b1526e50ep-2, 0x1.95355baaafad3p-57));
@@ -85,6 +107,9 @@ struct Log10 : Pointwise<1> {
 };
 
 struct Power : Pointwise<2> {
+  static constexpr const char* kName = "pow";
+  static constexpr bool kIsLong = true;
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x, V y) {
     return power(x, y);
@@ -92,6 +117,9 @@ struct Power : Pointwise<2> {
 };
 
 struct Sin : Pointwise<1> {
+  static constexpr const char* kName = "sin";
+  static constexpr bool kIsLong = true;
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return sine(x, V(0));
@@ -99,6 +127,9 @@ struct Sin : Pointwise<1> {
 };
 
 struct Cos : Pointwise<1> {
+  static constexpr const char* kName = "cos";
+  static constexpr bool kIsLong = true;
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return sine(x, V(1));
@@ -106,36 +137,28 @@ struct Cos : Pointwise<1> {
 };
 
 struct Erfinv : Pointwise<1> {
+  static constexpr const char* kName = "erfinv";
+  static constexpr bool kIsLong = true;
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     return erfinv(x);
   }
 };
 
-struct MagnitudePower : Pointwise<1, 1> {
+struct MagnitudePower : Pointwise<2> {
+  static constexpr const char* kName = "magnitude_power";
+  static constexpr bool kIsLong = true;
+
   template <class V>
   SAMEBITS_INLINE static V apply(V x, V p) {
     return magnitude_power(x, p);
   }
 };
 
-// The factor that brings a norm down to a limit.
-struct ClipScale : Pointwise<1, 2> {
-  template <class V>
-  SAMEBITS_INLINE static V apply(V norm, V limit, V guard) {
-    return at_most(limit / (norm + guard), V(1));
-  }
-};
-
-// From the input, since y + 1 has lost its digits where x is very negative.
-struct Expm1Backward : Pointwise<2> {
-  template <class V>
-  SAMEBITS_INLINE static V apply(V grad, V x) {
-    return grad * exp(x);
-  }
-};
-
 struct TanhBackward : Pointwise<2> {
+  static constexpr const char* kName = "tanh_backward";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V grad, V y) {
     return grad * tanh_slope(y);
@@ -143,39 +166,28 @@ struct TanhBackward : Pointwise<2> {
 };
 
 struct SigmoidBackward : Pointwise<2> {
+  static constexpr const char* kName = "sigmoid_backward";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V grad, V y) {
     return grad * sigmoid_slope(y);
   }
 };
 
-struct EluBackward : Pointwise<2, 1> {
-  template <class V>
-  SAMEBITS_INLINE static V apply(V grad, V x, V alpha) {
-    return select(x > V(0), grad, grad * (alpha * exp(x)));
-  }
-};
-
 struct ErfBackward : Pointwise<2> {
+  static constexpr const char* kName = "erf_backward";
+
   template <class V>
   SAMEBITS_INLINE static V apply(V grad, V x) {
     return grad * erf_slope(x);
   }
 };
 
-struct SqrtBackward : Pointwise<2> {
-  template <class V>
-  SAMEBITS_INLINE static V apply(V grad, V y) {
-    return grad / (y + y);
-  }
-};
-
 using PointwiseFormulas =
-    TypeList<Fill, Add, Subtract, Multiply, MultiplyBy, Divide, DivideBy, MultiplyAdd, Lerp, Sqrt,
-             ReciprocalSqrt, CopySign, Round, Floor, Maximum, Minimum, Less, LessOrEqual, Equal,
-             Exp, Expm1, Tanh, Sigmoid, Elu, Log, Erf, Log1p, Log2, Log10, Power, Sin, Cos, Erfinv,
-             MagnitudePower, ClipScale, Gelu, GeluTanh, Silu, Expm1Backward, TanhBackward,
-             SigmoidBackward, EluBackward, ErfBackward, SqrtBackward, GeluBackward,
+    TypeList<Add, Subtract, Multiply, Divide, MultiplyAdd, Lerp, Sqrt, ReciprocalSqrt, CopySign,
+             Round, Floor, Maximum, Minimum, Less, LessOrEqual, Equal, Where, Exp, Expm1, Tanh,
+             Sigmoid, Elu, Log, Erf, Log1p, Log2, Log10, Power, Sin, Cos, Erfinv, MagnitudePower,
+             Gelu, GeluTanh, Silu, TanhBackward, SigmoidBackward, ErfBackward, GeluBackward,
              GeluTanhBackward, SiluBackward, ThresholdBackward>;
 
 }  // namespace samebits::numerics

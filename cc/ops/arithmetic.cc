@@ -1,80 +1,87 @@
 #include "samebits/ops/arithmetic.h"
 
-#include "samebits/ops/internal/broadcast_map.h"
-#include "samebits/ops/internal/call.h"
-#include "samebits/ops/internal/conversion.h"
+#include "samebits/ops/internal/map.h"
+#include "samebits/ops/internal/map_operands.h"
 #include "samebits/ops/internal/primitive.h"
-#include "samebits/ops/internal/unary.h"
 
 namespace samebits {
 namespace {
 
+// One operand may be a number. The tensors have one dtype and one device.
 template <class Formula>
-Tensor binary(Context& context, const char* name, const TensorView& input, const TensorView& other,
+Tensor binary(Context& context, const Operand& input, const Operand& other,
               const OptionalView& out) {
-  const Operand operands[] = {input, other};
-  return broadcast_map(context, name, numerics::PointwiseFormulas::index_of<Formula>(), operands,
-                       out);
+  Call call(context, Formula::kName, out);
+  call.allow_in_place();
+  Operand given[] = {input, other};
+  SAMEBITS_CHECK_AS(kType, input.index() == 0 || other.index() == 0, call.name(),
+                    ": input must be a tensor or an array, got a number");
+  for (Operand& each : given) {
+    if (auto* const view = std::get_if<TensorView>(&each))
+      *view = call.floating(&each == given ? "input" : "other", *view);
+  }
+  Tensor result = call.result(MapOperands(call, given, call.dtype(), call.dtype()).shape());
+  Map map(call, result.dtype, result.shape, result.strides);
+  Map::Value values[2];
+  add_operands(given, map, values);
+  map.store(map.apply<Formula>(values[0], values[1]), result);
+  map.run();
+  return call.finish(std::move(result));
 }
 
 }  // namespace
 
 Tensor add(Context& context, const TensorView& input, const TensorView& other,
            const OptionalView& out) {
-  return binary<numerics::Add>(context, "add", input, other, out);
+  return binary<numerics::Add>(context, input, other, out);
 }
 
 Tensor multiply(Context& context, const TensorView& input, const TensorView& other,
                 const OptionalView& out) {
-  return binary<numerics::Multiply>(context, "multiply", input, other, out);
+  return binary<numerics::Multiply>(context, input, other, out);
 }
 
 Tensor divide(Context& context, const TensorView& input, const TensorView& other,
               const OptionalView& out) {
-  return binary<numerics::Divide>(context, "divide", input, other, out);
+  return binary<numerics::Divide>(context, input, other, out);
 }
 
 Tensor divide_by_count(Context& context, const TensorView& input, int64_t count,
                        const OptionalView& out) {
-  return unary<numerics::DivideBy>(context, "divide_by_count", input, out, count);
+  return unary<numerics::Divide>(context, "divide_by_count", input, out, count);
 }
 
 Tensor clip_scale(Context& context, const TensorView& norm, double limit, double guard) {
-  return unary<numerics::ClipScale>(context, "clip_scale", norm, {}, limit, guard);
+  using namespace numerics;
+  Call call(context, "clip_scale");
+  const TensorView x = call.floating("input", norm);
+  Tensor result = call.empty(x.shape);
+  Map map(call, x.dtype, result.shape, result.strides);
+  map.store(map.apply<Minimum>(map.apply<Divide>(limit, map.apply<Add>(x, guard)), 1.0), result);
+  map.run();
+  return result;
 }
 
 Tensor cast(Context& context, const TensorView& input, DType dtype) {
   Call call(context, "cast");
   SAMEBITS_CHECK_AS(kType, dtype == DType::kFloat32 || dtype == DType::kFloat64,
                     "cast: dtype must be float32 or float64, got ", dtype);
-  return convert(
-      call,
-      input.dtype == DType::kInt64 ? call.operand("input", input) : call.floating("input", input),
-      dtype);
+  const TensorView x =
+      input.dtype == DType::kInt64 ? call.operand("input", input) : call.floating("input", input);
+  Tensor result = call.empty(x.shape, dtype);
+  Map map(call, dtype, result.shape, result.strides);
+  // Within one dtype too, every NaN becomes the one that arithmetic stores.
+  map.store(x.dtype == dtype ? map.apply<numerics::Multiply>(x, 1.0) : map.value(x), result);
+  map.run();
+  return result;
 }
-
-namespace {
-
-// Either operand may be a number.
-template <class Formula>
-void declare_binary(Primitives& all, const char* name) {
-  static const char* const kName = name;
-  all.declare(
-      {name + std::string("(Tensor input, Tensor other, Tensor? out) -> Tensor"),
-       "new(input, broadcast(input.shape, other.shape))"},
-      +[](Context& context, const Operand& input, const Operand& other, Optional out) {
-        const Operand operands[] = {input, other};
-        return broadcast_map(context, kName, numerics::PointwiseFormulas::index_of<Formula>(),
-                             operands, out);
-      });
-}
-
-}  // namespace
 
 void declare_arithmetic(Primitives& all) {
-  declare_binary<numerics::Add>(all, "add");
-  declare_binary<numerics::Multiply>(all, "multiply");
-  declare_binary<numerics::Divide>(all, "divide");
+  const std::string operands = "(Tensor input, Tensor other, Tensor? out) -> Tensor";
+  const std::string broadcast = "new(input, broadcast(input.shape, other.shape))";
+  all.declare({"add" + operands, broadcast}, binary<numerics::Add>);
+  all.declare({"multiply" + operands, broadcast}, binary<numerics::Multiply>);
+  all.declare({"divide" + operands, broadcast}, binary<numerics::Divide>);
   all.declare({"divide_by_count(Tensor input, SymInt count, Tensor? out) -> Tensor", "new(input)"},
               divide_by_count);
   all.declare({"clip_scale(Tensor norm, float limit, float guard) -> Tensor", "new(norm)"},

@@ -4,6 +4,7 @@
 
 #include "samebits/kernels/embedding.h"
 #include "samebits/ops/internal/indices.h"
+#include "samebits/ops/internal/map.h"
 #include "samebits/ops/internal/primitive.h"
 #include "samebits/ops/internal/reduction.h"
 #include "samebits/ops/internal/row_call.h"
@@ -57,14 +58,14 @@ class Loss {
   // Divides one number by what the mean divides by.
   void average(const TensorView& from, const TensorView& to) const {
     if (!weight_ || probabilities_ || counted_ == 0) {
-      return call_.map<numerics::DivideBy>(to, {from}, {static_cast<double>(counted_)});
+      return map_into<numerics::Divide>(call_, to, from, static_cast<double>(counted_));
     }
     const TensorView weights = call_.scratch(shape());
     const TensorView total = call_.scratch({});
     call_.run(LookUpJob{
         call_.dtype(), weights.numel(), 1, classes_, {weight_->data, 1, 1}, weights.data});
     reduce_into(call_, weights, ReducedDims(call_, weights.shape), total);
-    call_.map<numerics::Divide>(to, {from, total});
+    map_into<numerics::Divide>(call_, to, from, total);
   }
 
  private:

@@ -1,21 +1,28 @@
 #include "samebits/ops/elementwise.h"
 
-#include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/map.h"
 #include "samebits/ops/internal/primitive.h"
-#include "samebits/ops/internal/unary.h"
 
 namespace samebits {
 namespace {
 
-template <class Formula, class... Scalars>
+// gradient(map, grad, kept) gives the value of the result.
+template <class Gradient>
 Tensor backward(Context& context, const char* name, const TensorView& grad, const char* kept_name,
-                const TensorView& kept, Scalars... scalars) {
+                const TensorView& kept, const Gradient& gradient) {
   Call call(context, name);
   const TensorView value = call.floating(kept_name, kept);
   const TensorView weight = call.floating("grad", grad, value.shape);
   Tensor result = call.empty(value.shape);
-  call.map<Formula>(result, {weight, value}, {scalars...});
+  Map map(call, result.dtype, result.shape, result.strides);
+  map.store(gradient(map, map.value(weight), map.value(value)), result);
+  map.run();
   return result;
+}
+
+template <class Formula>
+Map::Value by(Map& map, Map::Value grad, Map::Value kept) {
+  return map.apply<Formula>(grad, kept);
 }
 
 }  // namespace
@@ -53,36 +60,46 @@ Tensor sqrt(Context& context, const TensorView& input, const OptionalView& out) 
 }
 
 Tensor exp_backward(Context& context, const TensorView& grad, const TensorView& result) {
-  return backward<numerics::Multiply>(context, "exp_backward", grad, "result", result);
+  return backward(context, "exp_backward", grad, "result", result, by<numerics::Multiply>);
 }
 
 Tensor expm1_backward(Context& context, const TensorView& grad, const TensorView& input) {
-  return backward<numerics::Expm1Backward>(context, "expm1_backward", grad, "input", input);
+  return backward(context, "expm1_backward", grad, "input", input, [](Map& map, auto g, auto x) {
+    // From the input, since y + 1 has lost its digits where x is very negative.
+    return map.apply<numerics::Multiply>(g, map.apply<numerics::Exp>(x));
+  });
 }
 
 Tensor tanh_backward(Context& context, const TensorView& grad, const TensorView& result) {
-  return backward<numerics::TanhBackward>(context, "tanh_backward", grad, "result", result);
+  return backward(context, "tanh_backward", grad, "result", result, by<numerics::TanhBackward>);
 }
 
 Tensor sigmoid_backward(Context& context, const TensorView& grad, const TensorView& result) {
-  return backward<numerics::SigmoidBackward>(context, "sigmoid_backward", grad, "result", result);
+  return backward(context, "sigmoid_backward", grad, "result", result,
+                  by<numerics::SigmoidBackward>);
 }
 
 Tensor elu_backward(Context& context, const TensorView& grad, const TensorView& input,
                     double alpha) {
-  return backward<numerics::EluBackward>(context, "elu_backward", grad, "input", input, alpha);
+  return backward(context, "elu_backward", grad, "input", input, [&](Map& map, auto g, auto x) {
+    using namespace numerics;
+    const Map::Value slope = map.apply<Multiply>(alpha, map.apply<Exp>(x));
+    return map.apply<Multiply>(g, map.apply<Where>(map.apply<Less>(0.0, x), 1.0, slope));
+  });
 }
 
 Tensor log_backward(Context& context, const TensorView& grad, const TensorView& input) {
-  return backward<numerics::Divide>(context, "log_backward", grad, "input", input);
+  return backward(context, "log_backward", grad, "input", input, by<numerics::Divide>);
 }
 
 Tensor erf_backward(Context& context, const TensorView& grad, const TensorView& input) {
-  return backward<numerics::ErfBackward>(context, "erf_backward", grad, "input", input);
+  return backward(context, "erf_backward", grad, "input", input, by<numerics::ErfBackward>);
 }
 
 Tensor sqrt_backward(Context& context, const TensorView& grad, const TensorView& result) {
-  return backward<numerics::SqrtBackward>(context, "sqrt_backward", grad, "result", result);
+  return backward(context, "sqrt_backward", grad, "result", result, [](Map& map, auto g, auto y) {
+    return map.apply<numerics::Divide>(g, map.apply<numerics::Add>(y, y));
+  });
 }
 
 void declare_elementwise(Primitives& all) {

@@ -84,6 +84,7 @@ std::string_view Operator::convert(const Value& value, size_t index,
 
 Operand Operator::convert(const Value& value, size_t index, std::type_identity<Operand>) const {
   if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
+  if (const auto* truth = std::get_if<bool>(&value)) return *truth ? 1.0 : 0.0;
   return convert(value, index, std::type_identity<double>());
 }
 

@@ -3,48 +3,64 @@
 #include <utility>
 #include <vector>
 
+#include "samebits/ops/internal/map.h"
 #include "samebits/ops/internal/primitive.h"
-#include "samebits/ops/internal/row_call.h"
 #include "samebits/ops/memory.h"
 
 namespace samebits {
 namespace {
 
-// The tensors of one step, as contiguous memory that is copied back if it is not their own.
-class Update {
+using namespace numerics;
+
+// base^exponent by squaring, from the exponent's lowest bit up.
+double integer_power(double base, int64_t exponent) {
+  double power = 1;
+  for (; exponent > 0; exponent >>= 1, base *= base) {
+    if ((exponent & 1) != 0) power *= base;
+  }
+  return power;
+}
+
+// The program of one step.
+class Update final : public Map {
  public:
-  Update(Call& call, const TensorView& param, const TensorView& grad)
-      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a given tensor gives a view.
-      : call_(call), shape_(param.shape), param_(*written("param", param)) {
-    grad_ = call.contiguous(call.floating("grad", grad, shape_));
+  // A tensor that the step writes, in memory that is copied back if it is not the caller's own.
+  struct Updated {
+    TensorView memory;
+    const TensorView* given;
+  };
+
+  Update(Call& call, const TensorView& param)
+      : Map(call, param.dtype, param.shape, param.strides), call_(call), shape_(param.shape) {}
+
+  Updated updated(const char* argument, const TensorView& view) {
+    call_.check_writable(argument, view);
+    return {call_.floating(argument, view, shape_), &view};
   }
 
-  OptionalView written(const char* argument, const OptionalView& view) {
-    if (!view) return std::nullopt;
-    call_.check_writable(argument, *view);
-    const TensorView dense = call_.contiguous(call_.floating(argument, *view, shape_));
-    if (dense.data != view->data) copies_.emplace_back(dense, *view);
-    return dense;
+  void write(Value value, const Updated& to) {
+    store(value, to.memory);
+    if (to.memory.data != to.given->data) copies_.push_back(to);
   }
 
-  // Runs the formula make(descent, param).
-  template <class Make>
-  void run(double penalty, bool maximize, const Make& make) const {
-    if (param_.numel() == 0) return;
-    visit_floating(call_.dtype(), [&]<class T>(T) {
-      const numerics::Descent<T> descent = {grad_.data_as<T>(), static_cast<T>(penalty), maximize};
-      const auto formula = make(descent, param_.data_as<T>());
-      call_.run(StepJob{StepFormula(formula), param_.numel()});
-    });
-    for (const auto& [from, to] : copies_) call_.copy(from, to);
+  // The gradient to descend, with any L2 penalty in it.
+  Value descent(const TensorView& grad, Value param, double penalty, bool maximize) {
+    const Value given = value(call_.floating("grad", grad, shape_));
+    const Value g = maximize ? apply<Multiply>(given, -1.0) : given;
+    const bool is_zero =
+        visit_floating(call_.dtype(), [&]<class T>(T) { return static_cast<T>(penalty) == 0; });
+    return is_zero ? g : apply<MultiplyAdd>(penalty, param, g);
+  }
+
+  void finish() {
+    run();
+    for (const Updated& each : copies_) call_.copy(each.memory, *each.given);
   }
 
  private:
   Call& call_;
-  Dims shape_;
-  std::vector<std::pair<TensorView, TensorView>> copies_;
-  TensorView param_;
-  TensorView grad_;
+  const Dims& shape_;
+  std::vector<Updated> copies_;
 };
 
 }  // namespace
@@ -54,19 +70,21 @@ void sgd_step(Context& context, const TensorView& param, const TensorView& grad,
   Call call(context, "sgd_step");
   SAMEBITS_CHECK(momentum_buffer || options.momentum == 0,
                  "sgd_step: a momentum other than 0 needs a momentum_buffer");
-  Update update(call, param, grad);
-  const OptionalView buffer =
-      options.momentum != 0 ? update.written("momentum_buffer", momentum_buffer) : std::nullopt;
-  update.run(options.weight_decay, options.maximize, [&]<class T>(auto descent, T* values) {
-    return numerics::SgdStep<T>{.descent = descent,
-                                .param = values,
-                                .buffer = elements<T>(buffer),
-                                .lr = static_cast<T>(options.lr),
-                                .momentum = static_cast<T>(options.momentum),
-                                .undamped = static_cast<T>(1 - options.dampening),
-                                .nesterov = options.nesterov,
-                                .first = first};
-  });
+  Update map(call, param);
+  const Update::Updated values = map.updated("param", param);
+  const Map::Value p = map.value(values.memory);
+  Map::Value g = map.descent(grad, p, options.weight_decay, options.maximize);
+  if (momentum_buffer && options.momentum != 0) {
+    const Update::Updated buffer = map.updated("momentum_buffer", *momentum_buffer);
+    const Map::Value b =
+        first ? map.apply<Multiply>(g, 1.0)
+              : map.apply<MultiplyAdd>(1 - options.dampening, g,
+                                       map.apply<Multiply>(options.momentum, buffer.memory));
+    map.write(b, buffer);
+    g = options.nesterov ? map.apply<MultiplyAdd>(options.momentum, b, g) : b;
+  }
+  map.write(map.apply<MultiplyAdd>(-options.lr, g, p), values);
+  map.finish();
 }
 
 void adam_step(Context& context, const TensorView& param, const TensorView& grad,
@@ -76,28 +94,36 @@ void adam_step(Context& context, const TensorView& param, const TensorView& grad
   SAMEBITS_CHECK(0 <= options.beta1 && options.beta1 < 1 && 0 <= options.beta2 && options.beta2 < 1,
                  "adam_step: the betas must lie in [0, 1), got ", options.beta1, " and ",
                  options.beta2);
-  Update update(call, param, grad);
-  const OptionalView mean = update.written("exp_avg", state.exp_avg);
-  const OptionalView square = update.written("exp_avg_sq", state.exp_avg_sq);
-  const OptionalView largest = update.written("max_exp_avg_sq", state.max_exp_avg_sq);
-  const double correction1 = 1 - numerics::integer_power(options.beta1, step);
-  const double correction2 = 1 - numerics::integer_power(options.beta2, step);
   const double decay = options.decoupled_weight_decay ? options.weight_decay : 0;
   const double penalty = options.decoupled_weight_decay ? 0 : options.weight_decay;
-  update.run(penalty, options.maximize, [&]<class T>(auto descent, T* values) {
-    return numerics::AdamStep<T>{.descent = descent,
-                                 .param = values,
-                                 .mean = elements<T>(mean),
-                                 .square = elements<T>(square),
-                                 .largest_square = elements<T>(largest),
-                                 .rest1 = static_cast<T>(1 - options.beta1),
-                                 .beta2 = static_cast<T>(options.beta2),
-                                 .rest2 = static_cast<T>(1 - options.beta2),
-                                 .root_scale = static_cast<T>(1 / numerics::sqrt(correction2)),
-                                 .eps = static_cast<T>(options.eps),
-                                 .step_size = static_cast<T>(options.lr / correction1),
-                                 .kept = static_cast<T>(1 - options.lr * decay)};
-  });
+  Update map(call, param);
+  const Update::Updated values = map.updated("param", param);
+  const Map::Value p = map.value(values.memory);
+  const Map::Value g = map.descent(grad, p, penalty, options.maximize);
+
+  const Update::Updated mean = map.updated("exp_avg", state.exp_avg);
+  const Map::Value old_m = map.value(mean.memory);
+  const Map::Value m =
+      map.apply<MultiplyAdd>(1 - options.beta1, map.apply<Subtract>(g, old_m), old_m);
+  map.write(m, mean);
+
+  const Update::Updated square = map.updated("exp_avg_sq", state.exp_avg_sq);
+  const Map::Value decayed = map.apply<Multiply>(options.beta2, square.memory);
+  Map::Value v = map.apply<MultiplyAdd>(map.apply<Multiply>(1 - options.beta2, g), g, decayed);
+  map.write(v, square);
+  if (state.max_exp_avg_sq) {
+    const Update::Updated largest = map.updated("max_exp_avg_sq", *state.max_exp_avg_sq);
+    v = map.apply<Maximum>(largest.memory, v);
+    map.write(v, largest);
+  }
+
+  const double root_scale = 1 / numerics::sqrt(1 - integer_power(options.beta2, step));
+  const double step_size = options.lr / (1 - integer_power(options.beta1, step));
+  const Map::Value direction =
+      map.apply<Divide>(m, map.apply<MultiplyAdd>(map.apply<Sqrt>(v), root_scale, options.eps));
+  const Map::Value kept = decay == 0 ? p : map.apply<Multiply>(p, 1 - options.lr * decay);
+  map.write(map.apply<MultiplyAdd>(-step_size, direction, kept), values);
+  map.finish();
 }
 
 namespace {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "samebits/ops/internal/map.h"
 #include "samebits/ops/internal/primitive.h"
 #include "samebits/ops/internal/reduction.h"
 
@@ -15,7 +16,7 @@ Tensor sum_or_mean(Call& call, const TensorView& input, const Dims& dims, bool k
   Tensor result = call.result(reduced.result_shape(keepdim));
   reduce_into(call, x, reduced, result);
   if (divide)
-    call.map<numerics::DivideBy>(result, {result}, {static_cast<double>(reduced.terms())});
+    map_into<numerics::Divide>(call, result, result, static_cast<double>(reduced.terms()));
   return call.finish(std::move(result));
 }
 
@@ -43,14 +44,14 @@ Tensor norm(Context& context, const TensorView& input, double p, const Dims& dim
     reduce_into<numerics::SumOfMagnitudes>(call, x, reduced, result);
   } else if (p == 2) {
     reduce_into<numerics::SumOfSquares>(call, x, reduced, result);
-    call.map<numerics::Sqrt>(result, {result});
+    map_into<numerics::Sqrt>(call, result, result);
   } else if (std::isinf(p)) {
     reduce_into<numerics::LargestMagnitude>(call, x, reduced, result);
   } else {
     const TensorView powers = call.scratch(x.shape);
-    call.map<numerics::MagnitudePower>(powers, {x}, {p});
+    map_into<numerics::MagnitudePower>(call, powers, x, p);
     reduce_into(call, powers, reduced, result);
-    call.map<numerics::MagnitudePower>(result, {result}, {1 / p});
+    map_into<numerics::MagnitudePower>(call, result, result, 1 / p);
   }
   return result;
 }

@@ -150,6 +150,7 @@ Value Arguments::convert_tensor(PyObject* object, const Producer& producer, size
   }
   if (!producer_ || (view.device.is_cuda() && !device_.is_cuda())) {
     producer_ = producer;
+    is_torchs_ = from_torch;
     device_ = view.device;
   }
   return Value(std::in_place_type<Tensor>, view, nullptr);
@@ -213,7 +214,8 @@ bool Arguments::are_tiny() const {
       total += capped(*size);
     } else if (const auto* dims = std::get_if<Dims>(&value)) {
       total += product(*dims);
-    } else if (!std::holds_alternative<Tensor>(values_[0])) {
+    } else if (!std::holds_alternative<Tensor>(values_[0]) &&
+               !std::holds_alternative<std::string>(values_[0])) {
       return false;  // A range with such an end or step may have any length.
     }
   }
@@ -221,14 +223,18 @@ bool Arguments::are_tiny() const {
 }
 
 void Arguments::lend_to(Context& context) {
-  context.set_allocator(device_.is_cuda() ? &producer_ : nullptr);
+  Allocator* const for_others = device_.is_cuda() ? &producer_ : nullptr;
+  context.set_allocator(is_torchs_ ? &torch_->results() : for_others);
   context.set_stream(device_.is_cuda() ? producer_.stream(device_) : nullptr);
 }
 
 Object Arguments::wrap_array(Tensor tensor) const {
   if (tensor.dtype != DType::kBFloat16) return wrap_for_numpy(tensor);
   tensor.dtype = DType::kUInt16;
-  return Object(PyObject_CallMethod(wrap_for_numpy(tensor).get(), "view", "O", bfloat16_.get()));
+  const Object dtype = bfloat16_.get() != nullptr
+                           ? Object::borrow(bfloat16_.get())
+                           : import("samebits._core.dtypes").attribute("BFLOAT16");
+  return Object(PyObject_CallMethod(wrap_for_numpy(tensor).get(), "view", "O", dtype.get()));
 }
 
 Object Arguments::wrap(const Value& result) const {
@@ -247,9 +253,12 @@ Object Arguments::wrap(const Value& result) const {
                    return wrap(Values(dims.begin(), dims.end()), /*unpack=*/false);
                  },
                  [&](const Tensor& tensor) {
+                   if (out_ == nullptr && is_torchs_) return torch_->results().wrap(tensor);
                    if (out_ == nullptr)
                      return producer_ ? producer_.wrap(tensor) : wrap_array(tensor);
-                   if (torch_ != nullptr && torch_->is_tensor(out_)) torch_->bump_version(out_);
+                   // A private primitive writes for an operator of torch's, which has done this.
+                   if (op_.name()[0] != '_' && torch_ != nullptr && torch_->is_tensor(out_))
+                     torch_->bump_version(out_);
                    return Object::borrow(out_);
                  }},
       result);

@@ -47,6 +47,7 @@ class Arguments {
   Values values_;
   std::vector<Object> held_;
   Producer producer_;
+  bool is_torchs_ = false;  // Whether that is torch.
   Device device_;
   PyObject* out_ = nullptr;
   Object bfloat16_;  // The NumPy dtype that an argument had for it.

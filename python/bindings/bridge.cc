@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "python/bindings/arguments.h"
+#include "python/bindings/interception.h"
 #include "python/bindings/threads.h"
 #include "samebits/core/version.h"
 #include "samebits/ops/internal/primitive.h"
@@ -175,9 +176,11 @@ Object freeze(PyObject* tuple) {
 }  // namespace
 
 std::vector<Function> module_functions() {
-  std::vector<Function> functions = {function("operators", list_operators),
-                                     function("configure", configure),
-                                     function("describe", describe), function("freeze", freeze)};
+  std::vector<Function> functions = {
+      function("operators", list_operators), function("configure", configure),
+      function("describe", describe),        function("freeze", freeze),
+      function("kernel", make_kernel),       function("suspended", make_suspended),
+      function("insistent", make_insistent)};
   for (const Operator& op : operators()) {
     for (const Entry entry : {Entry::kRouted, Entry::kRaw}) {
       functions.push_back(

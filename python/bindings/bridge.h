@@ -15,8 +15,8 @@ struct Function {
   std::function<PyObject*(PyObject*)> call;
 };
 
-// For each operator, `name` and `raw_name`, and then `operators`, `configure`, `describe` and
-// `freeze`. python/samebits/_nanobind.pyi documents them.
+// For each operator, `name` and `raw_name`, and then the others that
+// python/samebits/_nanobind.pyi documents.
 std::vector<Function> module_functions();
 
 }  // namespace samebits::python

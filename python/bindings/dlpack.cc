@@ -38,12 +38,11 @@ PyTypeObject* handover_type() {
 
 }  // namespace
 
-Producer Producer::of(PyObject* object) {
+Producer Producer::of_type(PyObject* type) {
   // The last type that had the API, and the last that lacked it. Both are held, so that their
   // addresses stay theirs. Guarded by the GIL.
   static PyObject* types[2] = {};
   static Producer producers[2];
-  auto* const type = reinterpret_cast<PyObject*>(Py_TYPE(object));
   for (int i = 0; i < 2; ++i) {
     if (type == types[i]) return producers[i];
   }

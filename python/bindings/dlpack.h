@@ -13,7 +13,10 @@ namespace samebits::python {
 class Producer final : public Allocator {
  public:
   // Of the object's type, or none.
-  static Producer of(PyObject* object);
+  static Producer of(PyObject* object) {
+    return of_type(reinterpret_cast<PyObject*>(Py_TYPE(object)));
+  }
+  static Producer of_type(PyObject* type);
 
   explicit operator bool() const { return api_ != nullptr; }
 

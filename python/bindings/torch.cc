@@ -28,24 +28,24 @@ PyTypeObject* keep_type(Object type) { return reinterpret_cast<PyTypeObject*>(ty
 // The references are never released, as the interpreter may be gone by the time they could be.
 Torch::Torch() {
   const Object torch = import("torch");
-  const Object c = torch.attribute("_C");
+  const Object names = import("samebits._torch.private");
   tensor_ = keep_type(torch.attribute("Tensor"));
   parameter_ = keep_type(import("torch.nn").attribute("Parameter"));
-  watchers_ = Object(PyTuple_Pack(3, c.attribute("_len_torch_dispatch_stack").get(),
-                                  c.attribute("_is_tracing").get(),
-                                  c.attribute("_are_functorch_transforms_active").get()))
-                  .release();
-  forward_ad_ = import("torch.autograd.forward_ad").attribute("__dict__").release();
+  watchers_ = names.attribute("WATCHERS").release();
+  forward_ad_ = names.attribute("FORWARD_AD").release();
   const Object tensor = torch.attribute("Tensor");
   requires_grad_ = tensor.attribute("requires_grad").release();
   is_neg_ = tensor.attribute("is_neg").release();
   is_conj_ = tensor.attribute("is_conj").release();
   is_grad_enabled_ = torch.attribute("is_grad_enabled").release();
-  is_autocasting_ = c.attribute("_is_any_autocast_enabled").release();
+  is_autocasting_ = names.attribute("is_autocasting").release();
   increment_version_ = import("torch.autograd.graph").attribute("increment_version").release();
   get_num_threads_ = torch.attribute("get_num_threads").release();
-  const Object path(PyUnicode_EncodeFSDefault(c.attribute("__file__").get()));
+  const Object path(PyUnicode_EncodeFSDefault(names.attribute("LIBRARY").get()));
   library_ = dlopen(PyBytes_AsString(path.get()), RTLD_LAZY | RTLD_NOLOAD);
+  is_excluded_ = c_function<decltype(is_excluded_)>(names, "is_key_excluded");
+  set_excluded_ = c_function<decltype(set_excluded_)>(names, "set_key_excluded");
+  results_ = new TorchResults(names, Producer::of_type(tensor.get()));
 }
 
 const Torch* Torch::loaded() {
@@ -59,11 +59,11 @@ const Torch* Torch::loaded() {
 }
 
 Route Torch::route() const {
-  static PyObject* const kLevel = intern("_current_level");
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(watchers_); ++i) {
     if (ask(PyTuple_GET_ITEM(watchers_, i))) return Route::kLibrary;
   }
-  PyObject* const level = PyDict_GetItemWithError(forward_ad_, kLevel);
+  PyObject* const level =
+      PyDict_GetItemWithError(PyTuple_GET_ITEM(forward_ad_, 0), PyTuple_GET_ITEM(forward_ad_, 1));
   const bool may_be_dual = level == nullptr || PyLong_AsLong(level) >= 0;
   return may_be_dual ? Route::kLibrary : Route::kDirect;
 }
@@ -89,6 +89,12 @@ Object Torch::resolve(PyObject* tensor) const {
 
 void Torch::bump_version(PyObject* tensor) const {
   const Object none(PyObject_CallOneArg(increment_version_, tensor));
+}
+
+bool Torch::exclude_key(uint16_t key, bool excluded) const {
+  const bool before = is_excluded_(key);
+  if (before != excluded) set_excluded_(key, excluded);
+  return before;
 }
 
 int Torch::threads() const {

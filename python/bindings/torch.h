@@ -1,7 +1,10 @@
 // What the bridge needs to know of torch, which it neither links nor imports.
 #pragma once
 
+#include <cstdint>
+
 #include "python/bindings/object.h"
+#include "python/bindings/torch_results.h"
 
 namespace samebits::python {
 
@@ -11,6 +14,13 @@ enum class Route {
   kAutograd,  // Inside an autograd.Function, as a gradient is wanted.
   kLibrary,   // Through torch.library, as something is watching or the tensor has no plain memory.
 };
+
+// One of the functions of torch's libraries that samebits._torch.private lists.
+template <class Pointer>
+Pointer c_function(const Object& names, const char* name) {
+  const Object address(PyObject_CallMethod(names.get(), "address_of", "s", name));
+  return reinterpret_cast<Pointer>(PyLong_AsVoidPtr(address.get()));
+}
 
 class Torch {
  public:
@@ -31,6 +41,11 @@ class Torch {
   // Tells autograd that the tensor has been written to.
   void bump_version(PyObject* tensor) const;
 
+  // Sets whether this thread's dispatcher passes over a key, and returns whether it did.
+  bool exclude_key(uint16_t key, bool excluded) const;
+
+  TorchResults& results() const { return *results_; }
+
   int threads() const;
   // The dlopen handle of torch's extension module.
   void* library() const { return library_; }
@@ -41,7 +56,7 @@ class Torch {
   PyTypeObject* tensor_;
   PyTypeObject* parameter_;
   PyObject* watchers_;
-  PyObject* forward_ad_;  // The module's globals.
+  PyObject* forward_ad_;  // The module's globals, and the name of its level among them.
   PyObject* requires_grad_;
   PyObject* is_neg_;
   PyObject* is_conj_;
@@ -50,6 +65,9 @@ class Torch {
   PyObject* increment_version_;
   PyObject* get_num_threads_;
   void* library_;
+  bool (*is_excluded_)(uint16_t);
+  void (*set_excluded_)(uint16_t, bool);
+  TorchResults* results_;
 };
 
 }  // namespace samebits::python

@@ -7,6 +7,7 @@ import importlib as _importlib
 import sys as _sys
 import typing as _typing
 
+from samebits import _released
 from samebits._convert import convert
 from samebits._core.errors import Error
 from samebits._core.fingerprint import fingerprint
@@ -81,6 +82,8 @@ else:
             return _importlib.import_module(f"samebits.{name}")
         raise AttributeError(f"module 'samebits' has no attribute {name!r}")
 
+
+_released.keep_old_names()
 
 # An exported program names our operators, and needs them registered before it is loaded.
 if _sys.modules.get("torch") is not None:

@@ -18,6 +18,24 @@ def freeze(weights: dict[str, Any], /) -> Any:
     torch is watching, or if the weights have no plain memory.
     """
 
+def kernel(
+    keys: tuple[int, ...], thread: Any, usual: dict[Any, bool], plan: Callable[[], Any], /
+) -> Callable[..., Any]:
+    """A kernel for torch's dispatcher, which runs with up to two dispatch keys out of force.
+
+    Its first call asks `plan` for four functions. A call whose arguments are plain goes to the
+    first if none is floating, and to the second if one is float32 or float64. Plain are numbers,
+    dense tensors on the CPU or CUDA, and the keys of `usual`, whose values say which are floating.
+    Any other call goes to the third, and so does every call while `thread.blocks` is empty. The
+    fourth takes over when one of the first two raises, with (exception, args[, kwargs]).
+    """
+
+def suspended(keys: tuple[int, ...], function: Callable[..., Any], /) -> Callable[..., Any]:
+    """The function, run with up to two dispatch keys out of force."""
+
+def insistent(function: Callable[..., Any], /) -> Any:
+    """A method that calls the function until it returns, and then raises what first stopped it."""
+
 def __getattr__(name: str) -> Callable[..., Any]:
     """Two functions for each operator, which take its arguments by position.
 

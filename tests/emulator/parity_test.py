@@ -16,6 +16,7 @@ from samebits._core import native
 # Operators that must bring an answer to the host.
 MAY_WAIT = frozenset(
     [
+        "_refuse",
         "allclose",
         "compare",
         "cross_entropy",

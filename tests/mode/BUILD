@@ -12,6 +12,7 @@ samebits_py_library(
         "models.py",
         "samples.py",
         "settings.py",
+        "spy.py",
     ],
     data = ["golden.json"],
     deps = ["//tests:support"],

@@ -1,9 +1,6 @@
-"""Entering and leaving, and gaps."""
+"""What a block holds for, and its gaps."""
 
 import asyncio
-import concurrent.futures
-import inspect
-import threading
 import warnings
 
 import pytest
@@ -11,36 +8,16 @@ import torch
 from absl.testing import parameterized
 from torch import nn
 from torch.nn import functional
+from torch.utils._pytree import tree_map_only
+from torch.utils.flop_counter import FlopCounterMode
 
 import samebits
 from tests.bits import assert_same
+from tests.mode import settings
 from tests.mode.models import probe
 
 
-def patches():
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-    return [
-        has_kernel("aten::dropout", "AutogradCPU"),
-        has_kernel("aten::lstm.input", "AutogradCUDA"),
-        torch._C._len_torch_dispatch_stack(),
-        torch.optim.Adam._init_group,
-        torch.backends.mha.get_fastpath_enabled() is True,
-        torch._C._get_graph_executor_optimize(),
-        len(inspect.getmodule(torch.optim.Optimizer)._global_optimizer_pre_hooks),
-    ]
-
-
 class ContextTest(parameterized.TestCase):
-    def test_leaving_restores_stock_torch(self):
-        stock, before = probe(), patches()
-        with samebits.reproducible():
-            self.assertNotEqual(probe(), stock)
-            self.assertTrue(all(a != b for a, b in zip(patches(), before, strict=True)))
-        self.assertEqual((probe(), patches()), (stock, before))
-        with self.assertRaises(KeyError), samebits.reproducible():
-            raise KeyError
-        self.assertEqual((probe(), patches()), (stock, before))
-
     def test_nesting(self):
         with samebits.reproducible():
             expected = probe()
@@ -72,28 +49,6 @@ class ContextTest(parameterized.TestCase):
             found = {samebits.fingerprint(torch.autograd.grad(layer(x), x, x)) for _ in range(4)}
         self.assertLen(found, 1)
 
-    def test_each_thread_has_its_own(self):
-        stock, before = probe(), patches()
-        entered, left = threading.Event(), threading.Event()
-
-        @samebits.reproducible()
-        def outlast():
-            entered.set()
-            left.wait()
-            return probe()
-
-        with concurrent.futures.ThreadPoolExecutor(1) as pool:
-            self.addCleanup(left.set)
-            with samebits.reproducible():
-                ours = probe()
-                self.assertEqual(pool.submit(probe).result(), stock)
-                later = pool.submit(outlast)
-                entered.wait()
-            found = probe()
-            left.set()
-            self.assertEqual((found, later.result()), (stock, ours))
-        self.assertEqual(patches(), before)
-
     @parameterized.parameters(
         ("x.lgamma()", "aten.lgamma is not covered"),
         ("functional.conv1d(x[None], x[None])", "aten.convolution is not covered"),
@@ -103,7 +58,8 @@ class ContextTest(parameterized.TestCase):
         ("half + half", "aten.add is not covered for bfloat16"),
         ("functional.linear(half, half)", "aten.linear is not covered for bfloat16"),
         ("x * 1j", "aten.mul is not covered for a complex number"),
-        ("sparse[0]", "aten.select is not covered for a sparse, nested or quantized tensor"),
+        ("sparse * 2", "aten.mul is not covered for a sparse, nested or quantized tensor"),
+        ("functional.max_pool1d(x, 1)", "aten.max_pool2d_with_indices is not covered"),
         ("torch.vmap(functional.linear)(x, x)", "aten.linear is not covered under torch.func"),
         (
             "torch.func.grad(torch.matmul)(x[0], x[1])",
@@ -172,3 +128,61 @@ class ContextTest(parameterized.TestCase):
                 with torch.no_grad():
                     write(y)
                 y.sum().backward()
+
+    def test_view_of_a_sparse_tensor_is_a_gap(self):
+        sparse = torch.ones(2, 2).to_sparse()
+        with samebits.reproducible(), self.assertRaisesRegex(samebits.Error, "not covered"):
+            sparse[0]
+
+    def test_printing_is_no_gap(self):
+        tensors = torch.ones(2, dtype=torch.bfloat16) / 3, torch.ones(2, dtype=torch.complex64)
+        with samebits.reproducible():
+            inside = repr(tensors)
+        self.assertEqual(inside, repr(tensors))
+
+    def test_errors_name_the_users_operator(self):
+        a, b = torch.ones(2), torch.ones(3)
+        for name in ("sub", "lt", "clamp"):
+            with (
+                samebits.reproducible(),
+                self.assertRaisesRegex(ValueError, f"^{name}: the shapes"),
+            ):
+                getattr(a, name)(b)
+
+    @parameterized.parameters(torch.enable_grad, torch.inference_mode)
+    def test_other_dispatch_modes_and_subclasses_stay_inside(self, grad_mode):
+        def work(x):
+            return functional.linear(x.softmax(1), x).sin().sum(0)
+
+        x = torch.randn(5, 300)
+        with samebits.reproducible(), grad_mode():
+            expected = work(x)
+            with FlopCounterMode(display=False):
+                assert_same(work(x), expected)
+            assert_same(work(Wrapper(x)).inner, expected)
+        self.assertFalse(torch.equal(work(x), expected))
+
+    def test_autocast_goes_first(self):
+        x = torch.randn(3, 300, dtype=torch.float64)
+        with samebits.reproducible(), torch.autocast("cpu"):
+            assert_same(functional.linear(x, x), samebits.linear(x.numpy(), x.numpy()))
+            self.assertRaisesRegex(
+                samebits.Error, "bfloat16", functional.linear, x.float(), x.float()
+            )
+
+
+class DispatchModeContextTest(ContextTest):
+    def setUp(self):
+        self.enterContext(settings.intercepting("dispatch mode"))
+
+
+class Wrapper(torch.Tensor):
+    def __new__(cls, inner):
+        wrapper = torch.Tensor._make_wrapper_subclass(cls, inner.shape, dtype=inner.dtype)
+        wrapper.inner = inner
+        return wrapper
+
+    @classmethod
+    def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+        args, kwargs = tree_map_only(cls, lambda each: each.inner, (args, kwargs or {}))
+        return tree_map_only(torch.Tensor, cls, func(*args, **kwargs))

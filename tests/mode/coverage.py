@@ -15,9 +15,8 @@ covered**, and neither is arithmetic in another floating dtype than float32 or f
 """
 
 _SECTIONS = {
-    "Replaced by ours": lambda r: r.run and not (r.moves or r.early or r.borrowed),
-    "Replaced before torch can break them up": lambda r: r.run and r.early,
-    "Replaced by torch's own decompositions into the others": lambda r: r.borrowed,
+    "Lowered onto our primitives": lambda r: r.run and not (r.moves or r.early),
+    "Lowered before torch can break them up": lambda r: r.run and r.early,
     "Moved by torch, once we have rounded any number and settled the order of writes": (
         lambda r: r.run and r.moves
     ),

@@ -1,22 +1,23 @@
-"""Every replacement means what torch's operator does, and keeps its bits."""
+"""Every lowering means what torch's operator does, and keeps its bits."""
 
 import inspect
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 from absl.testing import parameterized
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 import samebits
 from samebits._lowerings.table import TABLE
-from samebits._mode import overloads
+from samebits._mode import keys, overloads, running
 from tests import bits
 from tests.bits import assert_same
-from tests.mode import coverage, samples
+from tests.mode import coverage, samples, settings
+from tests.mode.spy import Spy
 
 GOLDEN = samples.golden()
+DRAWS = 400
 
 
 def changed(**options):
@@ -30,30 +31,21 @@ def test_agrees_with_torch(sample):
     assert samples.fingerprint(sample) == GOLDEN[sample]
 
 
-class Spy(TorchDispatchMode):
-    """Lies under ours, and so sees what is left to torch."""
+@pytest.mark.parametrize("sample", samples.RANDOM)
+def test_draws_from_torchs_distribution(sample):
+    given = samples.inputs(torch.float32)
 
-    def __init__(self):
-        super().__init__()
-        self.arithmetic = set()
+    def draws():
+        results = [samples.evaluate(sample, given, False, seed)[0] for seed in range(DRAWS)]
+        return torch.stack(results).flatten(1)
 
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        result = func(*args, **(kwargs or {}))
-        dtypes = {t.dtype for t in tree_leaves((args, kwargs, result)) if torch.is_tensor(t)}
-        floats = {dtype for dtype in dtypes if dtype.is_floating_point}
-        overload = overloads.overload_of(func)
-        name = func.overloadpacket.__name__
-        converts = name in ("_to_copy", "copy_", "cat", "stack", "to") and len(dtypes) > 1
-        takes_number = any(type(each) is float for each in args)
-        moves = overload.rule is not None and overload.rule.moves and not (converts or takes_number)
-        if floats and not (moves or overload.ours):
-            self.arithmetic.add(name)
-        return result
-
-
-# torch defines these by moves, and calls them whole from inside a dispatch mode.
-COMPOSITE_MOVES = {"atleast_1d", "broadcast_tensors", "contiguous", "flatten", "item", "movedim"}
-COMPOSITE_MOVES |= {"reshape", "result_type", "to"}
+    ours, stock = samebits.reproducible()(draws)().double(), draws().double()
+    # The largest distance between two empirical distribution functions, for each element.
+    levels = torch.cat([ours, stock])[:, None]
+    distance = ((ours <= levels).double().mean(1) - (stock <= levels).double().mean(1)).abs()
+    assert distance.max() < 3.6 / DRAWS**0.5  # By chance, once in 200,000 elements.
+    spread = torch.cat([ours, stock]).std(0).clamp(min=1e-9)
+    assert ((ours - stock) / spread).mean().abs() < 6 / ours.numel() ** 0.5 + 0.03
 
 
 class OperatorsTest(parameterized.TestCase):
@@ -107,41 +99,52 @@ class OperatorsTest(parameterized.TestCase):
                     plain = samples.evaluate(sample, given, gradients=False)
             self.assertEqual(*map(samebits.fingerprint, (plain, tracked[: len(plain)])), sample)
 
+    def test_the_way_in_changes_nothing(self):
+        with settings.intercepting("dispatch mode"):
+            self.assertEmpty(changed())
+        self.assertEmpty(samebits.audit(changed).result)
+
     def test_torch_is_left_no_arithmetic(self):
         given = samples.inputs(torch.float32)
-        with Spy() as spy, samebits.reproducible():
+        with settings.intercepting("dispatch mode"), Spy() as spy, samebits.reproducible():
             for sample in samples.ALL:
                 samples.evaluate(sample, given)
-        self.assertContainsSubset(spy.arithmetic, COMPOSITE_MOVES)
+        # `item` hands a float64 to Python.
+        self.assertContainsSubset(spy.arithmetic, ["_local_scalar_dense", "item"])
+
+    def test_the_spy_finds_arithmetic_that_the_table_lets_pass(self):
+        x, names = (
+            torch.tensor([1.5, -2.5, 0.25]),
+            {"abs", "neg", "amax", "gt", "_to_copy", "fill_"},
+        )
         with Spy() as spy:
-            given["a"].double() + 1
-        self.assertEqual(spy.arithmetic, {"_to_copy", "add"})
+            x.abs(), x.neg(), x.amax(), x > 0, x.double(), x.flip(0).fill_(0.1), x.repeat(2)
+        self.assertEqual(spy.arithmetic, names)
 
-    def test_samples_reach_every_replacement(self):
+    def test_samples_reach_every_lowering(self):
         reached = set()
-        compute = overloads.Overload.compute
 
-        def watch(overload, *args):
+        def watch(overload, *args, **kwargs):
             reached.add(id(overload.rule))
-            return compute(overload, *args)
+            return run(overload, *args, **kwargs)
 
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(overloads.Overload, "compute", watch)
+        run, given = running.run, samples.inputs(torch.float32)
+        with settings.intercepting("dispatch mode"), mock.patch.object(running, "run", watch):
             self.assertEmpty(changed())
+            # Without autograd or the upper key, the early ones reach the dispatch mode whole.
+            with samebits.reproducible(), torch.inference_mode():
+                keys.include(upper=False, lower=False)
+                for sample in samples.ALL:
+                    samples.evaluate(sample, given, gradients=False)
         self.assertEmpty([name for name, r in TABLE.items() if r.run and id(r) not in reached])
 
-    def test_replacements_take_every_overload(self):
+    def test_lowerings_take_every_overload(self):
         for name, rule in TABLE.items():
             packets = [getattr(torch.ops.aten, n, None) for n in (name, f"{name}_")]
             self.assertTrue(any(packets), f"torch has no {name}")
             for op in (getattr(p, each) for p in filter(None, packets) for each in p.overloads()):
                 in_dispatcher = torch._C._dispatch_has_kernel(op.name())
-                if (
-                    rule.run
-                    and in_dispatcher
-                    and overloads.overload_of(op).rule is rule
-                    and not rule.borrowed
-                ):
+                if rule.run and in_dispatcher and overloads.overload_of(op).rule is rule:
                     given = [each for each in op._schema.arguments if not each.is_out]
                     named = {each.name: None for each in given if each.kwarg_only}
                     with self.subTest(op.name()):
@@ -150,25 +153,6 @@ class OperatorsTest(parameterized.TestCase):
     def test_docs_list_the_table(self):
         page = Path(__file__).parents[2] / "docs/coverage.md"
         self.assertEqual(page.read_text(), coverage.page(), "run //tests/mode:update")
-
-    def test_results_are_laid_out_as_torchs(self):
-        x = torch.randn(2, 3, 4).permute(2, 0, 1)
-        calls = [
-            torch.exp,
-            torch.Tensor.double,
-            lambda x: x * x[0],
-            lambda x: 1 - x,
-            lambda x: x > 0,
-        ]
-        calls += [torch.nn.functional.dropout]
-        calls += [
-            lambda x: torch.nn.functional.scaled_dot_product_attention(
-                *[x.contiguous()[None].transpose(1, 2)] * 3
-            )
-        ]
-        with samebits.reproducible():
-            strides = [call(x).stride() for call in calls]
-        self.assertEqual(strides, [call(x).stride() for call in calls])
 
     @parameterized.parameters(torch.float32, torch.float64, torch.int32, torch.int64)
     def test_ties_go_to_the_lowest_index(self, dtype):

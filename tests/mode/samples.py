@@ -1,4 +1,4 @@
-"""Calls that between them reach every replacement, as expressions of a few inputs.
+"""Calls that between them reach every lowering, as expressions of a few inputs.
 
 a, b, c    (3, 4, 5), in ±2
 pos, unit  the same shape, in (0, 2) and in (0, 1)
@@ -6,6 +6,8 @@ ties       the same shape, with few distinct values
 m, v       (5, 4) and (5,)
 index      (3, 4, 5) integers below 3, with repeats
 rows       (6,) integers below 3, likewise
+big        (260, 257), in ±2: enough for several threads, blocks and leaves
+places     (260, 257) integers below 2, so that over a leaf of terms meet
 """
 
 import functools
@@ -111,6 +113,18 @@ _LAYERS = """
     torch.gru(a, b[:1, :3, :1], [b[:, 0], m[:3, :1], v[:3], v[2:]], True, 1, 0, False, False, True)
 """
 
+# Each kernel that the lowerings reach, on enough elements to share out.
+_LARGE = """
+    (big * big.T[:1].T).tanh(); F.mish(big.T); (big > 0).to(big.dtype); big.double().float()
+    big.sum(); big.sum(0); big.T.mean(0); big.var(); big.std(0); big.logsumexp(1); big.norm(3, 0)
+    F.mse_loss(big, big.flip(0)); big.cumsum(1); (big / 64 + 1).prod(0); big.amax(0); big.max(1)
+    big.topk(9); big.T.argmin(); big.flatten().dot(big.flatten()); big @ big.T / 16
+    big.scatter_add(0, places, big); big.index_add(1, places[0], big); big.gather(1, places)
+    big.softmax(0); F.layer_norm(big, [257])
+    F.group_norm(big.reshape(2, 130, 257), 5, big[0, :130])
+    F.cross_entropy(big, places[:, 0]); sdpa(big[:, :8], big[:, 8:16], big[:, 16:24])
+"""
+
 # These have other values than torch's.
 _RANDOM = """
     torch.rand(9, device=a.device); torch.randn(9, device=a.device); torch.rand_like(a)
@@ -134,7 +148,7 @@ def _split(*texts):
     ]
 
 
-EXACT = _split(_FUNCTIONS, _ACTIVATIONS, _MOVES, _REDUCTIONS, _INDICES, _LAYERS)
+EXACT = _split(_FUNCTIONS, _ACTIVATIONS, _MOVES, _REDUCTIONS, _INDICES, _LAYERS, _LARGE)
 RANDOM = _split(_RANDOM)
 ALL = EXACT + RANDOM
 # Parsing a number obeys the rounding mode, which a test changes.
@@ -149,6 +163,7 @@ def inputs(dtype):
     arrays |= {"pos": abs(new.uniform(3, 4, 5, exponent=1)), "unit": abs(new.uniform(3, 4, 5))}
     arrays |= {"m": new.uniform(5, 4), "v": new.uniform(5), "ties": arrays["c"].round()}
     integers = {"index": new.words(3, 4, 5) % 3, "rows": new.words(6) % 3}
+    arrays["big"], integers["places"] = new.uniform(260, 257, exponent=1), new.words(260, 257) % 2
     return {name: torch.tensor(each, dtype=dtype) for name, each in arrays.items()} | {
         name: torch.tensor(each.astype("int64")) for name, each in integers.items()
     }
@@ -159,7 +174,7 @@ def _grouped(a, b, ends):
     return torch._grouped_mm(a.float().contiguous(), b.float().contiguous(), ends)
 
 
-def evaluate(sample, tensors, gradients=True):
+def evaluate(sample, tensors, gradients=True, seed=1):
     """A sample's results, and then the gradients of a sum of them with unequal weights."""
     tensors = {
         name: each.detach().requires_grad_(gradients and each.is_floating_point())
@@ -168,7 +183,7 @@ def evaluate(sample, tensors, gradients=True):
     functional = torch.nn.functional
     names = {"torch": torch, "F": functional, "sdpa": functional.scaled_dot_product_attention}
     names["grouped"] = _grouped
-    torch.default_generator.manual_seed(1)
+    torch.default_generator.manual_seed(seed)
     results = eval(_CODE[sample], names | tensors)
     results = list(results) if isinstance(results, tuple) else [results]
     tracked = [each for each in results if getattr(each, "requires_grad", False)]
@@ -198,7 +213,7 @@ def assert_agrees_with_torch(sample, dtype):
             is_rough = torch.float32 in (found.dtype, dtype) or sample.startswith(
                 ("F.hardsig", "grouped")
             )
-            limit = 1e-5 if is_rough else 1e-10
+            limit = (1e-5 if is_rough else 1e-10) * (30 if "big" in sample else 1)
             torch.testing.assert_close(
                 found,
                 expected,

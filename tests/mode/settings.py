@@ -1,16 +1,29 @@
-"""Running a module in fresh processes, under settings that change stock torch's bits."""
+"""Settings that must not change the mode's bits: its way in, and those of a fresh process."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
+from unittest import mock
 
+from samebits._mode import keys
 from tests.bits import ISAS
 
 # Our instruction set, torch's, and the threads of both.
 _OURS = [ISAS[-1], *ISAS]
 _TORCHS = ["default", *({"scalar": "", "neon": ""}.get(isa, isa) for isa in ISAS)]
 SETTINGS = list(zip(_OURS, _TORCHS, (1, 2, 3, 5), strict=False))
+
+WAYS_IN = ["keys", "dispatch mode"]
+
+
+@contextlib.contextmanager
+def intercepting(way):
+    """The dispatch mode serves as it does on a torch whose lower key cannot."""
+    keys.register()
+    with mock.patch.object(keys, "HAS_LOWER", keys.HAS_LOWER and way == "keys"):
+        yield
 
 
 def run(module, setting, *arguments):

@@ -3,6 +3,7 @@
 The C library's long double functions have 11 more bits than a double, and the special cases of C.
 """
 
+import functools
 import math
 
 import mpmath
@@ -28,7 +29,7 @@ def _with_nans(a, b, value):
     return np.where(np.isnan(a) | np.isnan(b), np.nan, value)
 
 
-_EXACT = {
+EXACT = {
     "subtract": np.subtract,
     "multiply_add": _fma,
     "lerp": _lerp,
@@ -127,16 +128,24 @@ def _scan(x, dim, product):
     return canonical(running.astype(x.dtype).reshape(x.shape))
 
 
+def _product(x, dim, keepdim):
+    doubles = np.moveaxis(np.atleast_1d(x).astype(np.float64), dim, 0)
+    total = functools.reduce(np.multiply, doubles, np.ones(doubles.shape[1:])).astype(x.dtype)
+    return canonical(np.expand_dims(total, dim) if keepdim else total)
+
+
 @np.errstate(all="ignore")
 def check(case, result):
-    name, arguments = case.operator.removeprefix("_"), case.arguments()
-    if name in ("convert", "scan"):
-        return assert_same(result, globals()[case.operator](*arguments))
+    if case.operator != "_map":
+        return assert_same(result, globals()[case.operator](*case.arguments()))
+    name, (_, _, _, *arguments) = case.subject.removeprefix("_"), case.arguments()
+    if name == "convert":
+        return assert_same(result, _convert(*arguments, case.variant.removeprefix("to ")))
     operands = np.broadcast_arrays(*(np.asarray(each, case.dtype) for each in arguments))
     assert (result.dtype, result.shape) == (case.dtype, operands[0].shape)
     assert_canonical_nans(result)
-    if name in _EXACT:
-        assert_same(result, canonical(_EXACT[name](*operands).astype(case.dtype)))
+    if name in EXACT:
+        assert_same(result, canonical(EXACT[name](*operands).astype(case.dtype)))
     elif name in ROUNDED:
         assert worst_ulps(name, result, *operands) <= ROUNDED[name][1]
     elif name == "erfinv":

@@ -79,14 +79,6 @@ template <class T, class Formula>
   }
 }
 
-template <class T, class Formula>
-[[gnu::flatten, gnu::noinline]] void update(Formula formula, Range elements) {
-  for_each_at<T>(elements.size(), [&](auto at) {
-    at.start += elements.begin;
-    formula(at);
-  });
-}
-
 }  // namespace
 
 void walk_rows(const RowJob& job, Range rows) {
@@ -100,10 +92,6 @@ void walk_rows(const RowJob& job, Range rows) {
     }
     walk_last_dim<T>(formula, size, rows);
   });
-}
-
-void take_step(const StepJob& job, Range elements) {
-  job.formula.visit([&]<class T>(const auto& formula, T) { update<T>(formula, elements); });
 }
 
 }  // namespace samebits::cpu::SAMEBITS_ISA

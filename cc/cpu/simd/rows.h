@@ -9,6 +9,4 @@ namespace samebits::cpu {
 // Runs some of a job's outer * inner rows.
 SAMEBITS_DECLARE_PER_ISA(void walk_rows(const RowJob& job, Range rows));
 
-SAMEBITS_DECLARE_PER_ISA(void take_step(const StepJob& job, Range elements));
-
 }  // namespace samebits::cpu

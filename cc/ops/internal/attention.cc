@@ -3,6 +3,7 @@
 #include "samebits/kernels/attention.h"
 #include "samebits/kernels/matmul.h"
 #include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/map.h"
 #include "samebits/ops/internal/primitive.h"
 #include "samebits/ops/internal/random_key.h"
 
@@ -173,10 +174,10 @@ class SumOverRuns {
     const TensorView& to = opens ? group_ : leaf_;
     if (weights.size(-1) < to.size(-2)) call_.zero(to);
     runs_.apply(weights.transpose(-1, -2), runs_.of_queries(right), runs_.of_keys(to));
-    if (!opens) call_.map<numerics::Add>(group_, {group_, leaf_});
+    if (!opens) map_into<numerics::Add>(call_, group_, group_, leaf_);
     const int64_t end = start + weights.size(-2);
     const bool closes = end % numerics::kGroup == 0 || end == runs_.inputs().query.size(-2);
-    if (closes && start >= numerics::kGroup) call_.map<numerics::Add>(total_, {total_, group_});
+    if (closes && start >= numerics::kGroup) map_into<numerics::Add>(call_, total_, total_, group_);
   }
 
  private:
@@ -238,7 +239,7 @@ AttentionGradients attention_backward(Context& context, const TensorView& grad,
     if (for_bias) call.copy(scores, runs.of_queries(d.bias).narrow(-1, 0, scores.size(-1)));
   }
   for (const Tensor* each : {&d.query, &d.key})
-    call.map<numerics::MultiplyBy>(*each, {*each}, {in.scale});
+    map_into<numerics::Multiply>(call, *each, *each, in.scale);
   return d;
 }
 

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "samebits/ops/internal/tensor_allocator.h"
+
 namespace samebits {
 namespace {
 
@@ -66,8 +68,8 @@ void Call::check_view(const char* argument, const TensorView& view) {
 void Call::note_operand(const char* argument, const TensorView& view) {
   check_view(argument, view);
   if (out_ && may_overlap(*out_, view)) {
-    const bool is_out =
-        out_->data == view.data && out_->shape == view.shape && out_->strides == view.strides;
+    const bool is_out = out_->data == view.data && size_of(out_->dtype) == size_of(view.dtype) &&
+                        out_->shape == view.shape && out_->strides == view.strides;
     out_overlaps_ |= !(in_place_ && is_out);
   }
 }
@@ -137,9 +139,15 @@ std::optional<Dims> Call::broadcast(const Dims& a, const Dims& b) {
   return shape;
 }
 
-Tensor Call::empty(const Dims& shape, DType dtype) const {
-  std::shared_ptr<void> memory = allocate(context_, device_, numel(shape), size_of(dtype));
-  const TensorView view(memory.get(), dtype, shape, device_);
+TensorAllocator::~TensorAllocator() = default;
+
+Tensor Call::empty(const Dims& shape, const Dims& dense_strides, DType dtype) const {
+  const size_t bytes = byte_count(numel(shape), size_of(dtype));
+  if (auto* const library = dynamic_cast<TensorAllocator*>(context_.allocator())) {
+    return library->empty(shape, dense_strides, dtype, device_);
+  }
+  std::shared_ptr<void> memory = allocate(context_, device_, static_cast<int64_t>(bytes), 1);
+  const TensorView view(memory.get(), dtype, shape, dense_strides, device_);
   return {view, std::move(memory)};
 }
 
@@ -167,6 +175,13 @@ Tensor Call::result(const Dims& shape, DType dtype) {
   return {direct ? out.reshape(shape) : scratch(shape, dtype), nullptr};
 }
 
+Tensor Call::strided_result() {
+  const TensorView& out = *out_;  // NOLINT(bugprone-unchecked-optional-access)
+  check_view("out", out);
+  check_writable("out", out);
+  return {!out_overlaps_ && is_aligned(out) ? out : scratch(out.shape, out.dtype), nullptr};
+}
+
 Tensor Call::finish(Tensor result) {
   if (!out_) return result;
   if (result.data != out_->data) copy(result, *out_);
@@ -189,27 +204,6 @@ void Call::copy(const TensorView& from, const TensorView& to) {
 void Call::zero(const TensorView& contiguous) {
   const auto bytes = static_cast<size_t>(contiguous.numel() * size_of(contiguous.dtype));
   if (bytes > 0) run(ZeroJob{contiguous.data, bytes});
-}
-
-void Call::map(int formula, const TensorView& out, std::initializer_list<TensorView> inputs,
-               std::initializer_list<double> scalars) {
-  MapJob job;
-  job.formula = formula;
-  job.dtype = out.dtype;
-  job.count = out.numel();
-  job.out = out.data;
-  for (const TensorView& input : inputs) {
-    Strided& strided = job.inputs[job.input_count++];
-    strided.data = input.data;
-    // A layout starts out as that of a dense row, which is most often right.
-    if (input.is_contiguous()) {
-      strided.layout.sizes[0] = job.count;
-    } else {
-      strided.layout = Layout(input.shape, input.strides);
-    }
-  }
-  std::ranges::copy(scalars, job.scalars);
-  if (job.count > 0) run(job);
 }
 
 }  // namespace samebits

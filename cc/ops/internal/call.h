@@ -10,9 +10,8 @@
 #include "samebits/core/tensor.h"
 #include "samebits/kernels/cuda_device.h"
 #include "samebits/kernels/float_mode.h"
-#include "samebits/kernels/map.h"
+#include "samebits/kernels/layout.h"
 #include "samebits/kernels/memory.h"
-#include "samebits/numerics/pointwise.h"
 
 namespace samebits {
 
@@ -61,7 +60,10 @@ class Call {
   static std::optional<Dims> broadcast(const Dims& a, const Dims& b);
 
   // Uninitialised memory on the call's device. Scratch lasts as long as the call.
-  Tensor empty(const Dims& shape, DType dtype) const;
+  Tensor empty(const Dims& shape, const Dims& dense_strides, DType dtype) const;
+  Tensor empty(const Dims& shape, DType dtype) const {
+    return empty(shape, contiguous_strides(shape), dtype);
+  }
   Tensor empty(const Dims& shape) const { return empty(shape, dtype_); }
   TensorView scratch(const Dims& shape, DType dtype);
   TensorView scratch(const Dims& shape) { return scratch(shape, dtype_); }
@@ -76,18 +78,12 @@ class Call {
   Tensor result(const Dims& shape) { return result(shape, dtype_); }
   Tensor finish(Tensor result);
 
+  // The same, for a kernel that writes any strides and dtype, and a call that has an `out`.
+  Tensor strided_result();
+
   TensorView contiguous(const TensorView& view);
   void copy(const TensorView& from, const TensorView& to);
   void zero(const TensorView& contiguous);
-
-  // out = Formula(inputs..., scalars...). The inputs have the shape of the row-major `out`.
-  template <class Formula>
-  void map(const TensorView& out, std::initializer_list<TensorView> inputs,
-           std::initializer_list<double> scalars = {}) {
-    static_assert(Formula::kInputs <= MapJob::kMaxInputs &&
-                  Formula::kScalars <= MapJob::kMaxScalars);
-    map(numerics::PointwiseFormulas::index_of<Formula>(), out, inputs, scalars);
-  }
 
   template <class Job>
   void run(const Job& job) {
@@ -99,8 +95,6 @@ class Call {
  private:
   inline static const OptionalView kNoOut;
 
-  void map(int formula, const TensorView& out, std::initializer_list<TensorView> inputs,
-           std::initializer_list<double> scalars);
   void note_operand(const char* argument, const TensorView& view);
   void check_floating(const char* argument, const TensorView& view);
   void check_view(const char* argument, const TensorView& view);

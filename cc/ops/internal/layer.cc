@@ -1,6 +1,7 @@
 #include "samebits/ops/internal/layer.h"
 
 #include "samebits/kernels/matmul.h"
+#include "samebits/ops/internal/map.h"
 
 namespace samebits {
 namespace {
@@ -213,7 +214,7 @@ std::array<Tensor, 3> Layer::backward(Call& call, const ResultGradients& grad,
   if (!destinations.empty()) {
     x = batch.gather(call, input);
     const TensorView one = call.scratch({});
-    call.map<numerics::Fill>(one, {}, {1});
+    map_into<numerics::Add>(call, one, 0.0, 1.0);
     ones = {one.data, 0, 0};
   }
 
@@ -254,10 +255,10 @@ std::array<Tensor, 3> Layer::backward(Call& call, const ResultGradients& grad,
     }
   }
 
-  if (for_input && count_ == 2) call.map<numerics::Add>(d_rows[0], {d_rows[0], d_rows[1]});
+  if (for_input && count_ == 2) map_into<numerics::Add>(call, d_rows[0], d_rows[0], d_rows[1]);
   if (for_input && d_rows[0].data != d_input.data) batch.scatter(call, d_rows[0], d_input);
   if (has_c()) return {d_input, d_h, d_c};
-  call.map<numerics::Add>(d_h, {d_h, d_c});  // The GRU's h takes both paths through a step.
+  map_into<numerics::Add>(call, d_h, d_h, d_c);  // The GRU's h takes both paths through a step.
   return {d_input, d_h, Tensor()};
 }
 

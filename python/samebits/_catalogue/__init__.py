@@ -21,6 +21,7 @@ FAMILIES = (
     "matmul",
     "memory",
     "optimizers",
+    "programs",
     "random",
     "ranges",
     "rearrange",

@@ -35,6 +35,7 @@ class Case:
             The selftest leaves such a case out.
         pinned: How many leading results the golden table pins, if not all. The others pass from
             forward to backward, and may change from release to release.
+        subject: What the golden table files it under, if not the operator.
     """
 
     operator: str
@@ -43,11 +44,12 @@ class Case:
     build: Callable[[Inputs], tuple[Any, ...]]
     sparse: bool = False
     pinned: int | None = None
+    subject: str = ""
 
     @property
     def name(self) -> str:
         """The key in the golden table, and the seed of the inputs."""
-        return f"{self.operator}/{self.dtype}/{self.variant}"
+        return f"{self.subject or self.operator}/{self.dtype}/{self.variant}"
 
     def arguments(self, upload: Callable[[Any], Any] = _unchanged) -> list[Any]:
         """Fresh arguments, with each array passed through `upload`."""

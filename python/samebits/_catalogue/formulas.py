@@ -67,9 +67,9 @@ def _near_quarter_turns(new: Inputs) -> Arguments:
 
 def _conversion(to: str, new: Inputs) -> Arguments:
     if new.dtype.kind != "f":
-        return new.bits(99), to
+        return f"in {to}; store $0;", to, None, new.bits(99)
     sizes = [new.uniform(20, exponent=e) for e in (1, 30, 63, 64)]
-    return np.concatenate([new.specials(), *sizes]), to
+    return f"store $0 {to};", "float32", None, np.concatenate([new.specials(), *sizes])
 
 
 _SCANS: dict[str, tuple[Callable[[Inputs], Array], int]] = {
@@ -86,26 +86,45 @@ def _scan(variant: str, product: bool, new: Inputs) -> Arguments:
     return values(new), dim, product
 
 
+def _formula(name: str, dtype: str, variant: str, operands: Callable[[Inputs], Arguments]) -> Case:
+    def build(new: Inputs) -> Arguments:
+        given = operands(new)
+        words = " ".join(f"${i}" for i in range(len(given)))
+        return f"{name} {words}; store %0;", dtype, None, *given
+
+    return Case("_map", dtype, variant, build, subject=f"_{name}")
+
+
+def _product(variant: str, new: Inputs) -> Arguments:
+    values, dim = _SCANS[variant]
+    return values(new), dim, variant == "edges"
+
+
 def cases() -> Iterator[Case]:
     """The family's cases."""
     for dtype in FLOATS:
         for count, names in _FORMULAS.items():
             for name in names.split():
-                yield Case(f"_{name}", dtype, "ranges", partial(_ranges, count))
-                yield Case(f"_{name}", dtype, "edges", partial(_edges, count))
-        yield Case("_pow", dtype, "every size", _powers)
-        yield Case("_pow", dtype, "of a number", lambda new: (10000, new.uniform(2100)))
-        yield Case(
-            "_lerp",
+                yield _formula(name, dtype, "ranges", partial(_ranges, count))
+                yield _formula(name, dtype, "edges", partial(_edges, count))
+        yield _formula("pow", dtype, "every size", _powers)
+        yield _formula("pow", dtype, "of a number", lambda new: (10000, new.uniform(2100)))
+        yield _formula(
+            "lerp",
             dtype,
             "numbers",
             lambda new: (laid_out(new.uniform(9, 5), "transposed"), 0.1, 0.7),
         )
-        for name in ("_sin", "_cos"):
-            yield Case(name, dtype, "near quarter turns", _near_quarter_turns)
+        for name in ("sin", "cos"):
+            yield _formula(name, dtype, "near quarter turns", _near_quarter_turns)
         for other in ("bool", "int64"):
-            yield Case("_convert", dtype, f"to {other}", partial(_conversion, other))
-            yield Case("_convert", other, f"to {dtype}", partial(_conversion, dtype))
+            yield Case(
+                "_map", dtype, f"to {other}", partial(_conversion, other), subject="_convert"
+            )
+            yield Case(
+                "_map", other, f"to {dtype}", partial(_conversion, dtype), subject="_convert"
+            )
         for variant in _SCANS:
             yield Case("_scan", dtype, f"sum, {variant}", partial(_scan, variant, False))
             yield Case("_scan", dtype, f"product, {variant}", partial(_scan, variant, True))
+            yield Case("_product", dtype, variant, partial(_product, variant))

@@ -1,1 +1,1 @@
-"""What users call by name. Each takes torch tensors or NumPy arrays, and needs no torch."""
+"""What users call by name. Importing the package's functions needs no torch."""

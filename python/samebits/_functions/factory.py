@@ -81,14 +81,16 @@ def _call(name: str, args: tuple[Any, ...], like: Any, out: Any) -> Any:
 
 def _remember(torch: Any, like: Any) -> None:
     global _from_torch
+    from samebits._torch import private
+
     if like.dtype in _LIKES or type(like) is not torch.Tensor or not like.is_cpu:
         return
-    if not (torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack()):
+    if not (private.are_transforms_active() or private.count_dispatch_modes()):
         _LIKES[like.dtype] = like
         _from_torch = (
             torch.compiler.is_dynamo_compiling,
-            torch._C._len_torch_function_stack,
-            torch._C._get_default_device,
+            private.count_function_modes,
+            private.default_device,
             torch.get_default_dtype,
             torch.int64,
         )

@@ -1,12 +1,19 @@
-"""What takes the place of torch's operators. Each module enters its own in the table."""
+"""What each ATen operator means, in a few lines over the primitives. A module enters its own.
+
+table     the one table of operators
+formulas  elementwise expressions, which become map programs
+operands  dtypes and their conversions
+passing   the operators that are left to torch
+"""
 
 from samebits._lowerings import (  # noqa: F401
     activations,
     arithmetic,
     attention,
-    borrowed,
+    comparisons,
     filling,
-    layers,
+    losses,
+    normalization,
     ordering,
     passing,
     products,

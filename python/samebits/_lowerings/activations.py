@@ -1,69 +1,255 @@
 """Activations, and the operators that autograd calls for their derivatives."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from samebits._core.errors import BadValueError
-from samebits._lowerings.arithmetic import Target, clamp, direct
-from samebits._lowerings.operands import pointwise
-from samebits._lowerings.table import replaces
+from samebits._lowerings.arithmetic import clamp
+from samebits._lowerings.comparisons import is_infinite, is_nan
+from samebits._lowerings.formulas import Formula, Target, Value, single, step, where
+from samebits._lowerings.operands import cast
+from samebits._lowerings.table import lowers
 
-direct("silu", "_silu")
-direct("silu_backward", "_silu_backward")
-direct("threshold_backward", "_threshold_backward")
+lowers("relu", integers=True)(Formula(lambda x: x.maximum(0)))
+lowers("silu")(single("silu", 1))
+lowers("silu_backward")(single("silu_backward", 2))
+lowers("tanh_backward")(single("tanh_backward", 2))
+lowers("sigmoid_backward")(single("sigmoid_backward", 2))
+lowers("threshold_backward")(single("threshold_backward", 3))
 
-
-@replaces("hardtanh")
-def _hardtanh(input: Tensor, low: Any = -1, high: Any = 1) -> Any:
-    return (clamp if input.is_floating_point() else torch.ops.aten.hardtanh)(input, low, high)
-
-
-def _from_result(name: str) -> None:
-    @replaces(name)
-    def run(grad: Tensor, result: Tensor) -> Tensor:
-        return pointwise(name, *torch.broadcast_tensors(grad, result))  # type: ignore[no-untyped-call]
-
-
-_from_result("tanh_backward")
-_from_result("sigmoid_backward")
+_threshold = Formula(lambda x, threshold, value: where(x <= threshold, value, x))
+lowers("threshold", integers=True)(
+    lambda input, *numbers: cast(_threshold(input, *numbers), input.dtype)
+)
 
 
-@replaces("relu", integers=True)
-def _relu(input: Tensor, *, into: Target = None) -> Tensor:
-    return pointwise("_maximum", input, 0, into=into)
+@lowers("hardtanh")
+def _hardtanh(input: Tensor, low: Any = -1, high: Any = 1, *, into: Target = None) -> Any:
+    if not input.is_floating_point():
+        return torch.ops.aten.hardtanh(input, low, high)
+    return clamp(input, low, high, into=into)
+
+
+@lowers("hardtanh_backward")
+@Formula
+def _hardtanh_backward(grad: Value, x: Value, low: Value, high: Value) -> Value:
+    return where((x <= low) | (x >= high), 0, grad)
+
+
+def _ramp(x: Value) -> Value:
+    return (x + 3).maximum(0).minimum(6)
+
+
+lowers("hardsigmoid")(Formula(lambda x: _ramp(x) / 6))
+lowers("hardsigmoid_backward")(Formula(lambda grad, x: where(abs(x) < 3, grad * (1 / 6), 0)))
+lowers("hardswish")(Formula(lambda x: x * _ramp(x) / 6))
+
+
+@lowers("hardswish_backward")
+@Formula
+def _hardswish_backward(grad: Value, x: Value) -> Value:
+    return where(x <= -3, 0, where(x < 3, grad * (x / 3 + 0.5), grad))
 
 
 def _gelu_named(approximate: str) -> str:
     if approximate not in ("none", "tanh"):
         raise BadValueError(f"gelu: approximate must be 'none' or 'tanh', got {approximate!r}")
-    return "_gelu" if approximate == "none" else "_gelu_tanh"
+    return "gelu" if approximate == "none" else "gelu_tanh"
 
 
-@replaces("gelu")
+@lowers("gelu")
 def _gelu(input: Tensor, *, approximate: str = "none") -> Tensor:
-    return pointwise(_gelu_named(approximate), input)
+    return step(_gelu_named(approximate), input)
 
 
-@replaces("gelu_backward")
+@lowers("gelu_backward")
 def _gelu_backward(grad: Tensor, input: Tensor, *, approximate: str = "none") -> Tensor:
-    return pointwise(f"{_gelu_named(approximate)}_backward", grad, input)
+    return step(f"{_gelu_named(approximate)}_backward", grad, input)
 
 
-@replaces("leaky_relu", composed=True)
-def _leaky_relu(input: Tensor, slope: Any = 0.01) -> Tensor:
-    return torch.where(input > 0, input, input * slope)
+_leaky = lowers("_prelu_kernel")(Formula(lambda x, slope: where(x > 0, x, x * slope)))
+_leaky_gradient = Formula(lambda x, grad, slope: where(x > 0, grad, grad * slope))
 
 
-@replaces("elu", composed=True)
+@lowers("leaky_relu")
+def _leaky_relu(input: Tensor, slope: Any = 0.01, *, into: Target = None) -> Any:
+    return _leaky(input, slope, into=into)
+
+
+@lowers("leaky_relu_backward")
+def _leaky_relu_backward(grad: Tensor, kept: Tensor, slope: Any, is_result: bool) -> Any:
+    return _leaky_gradient(kept, grad, slope)
+
+
+@lowers("_prelu_kernel_backward")
+@Formula
+def _prelu_backward(grad: Value, x: Value, slope: Value) -> tuple[Value, Value]:
+    rises = x > 0
+    return where(rises, grad, grad * slope), where(rises, 0, x * grad)
+
+
+@Formula
+def _scaled_elu(x: Value, alpha: Value, scale: Value, input_scale: Value) -> Value:
+    return where(x > 0, x, (x * input_scale).expm1() * alpha) * scale
+
+
+@lowers("elu")
 def _elu(input: Tensor, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Any:
-    return torch.where(input > 0, input, torch.expm1(input * input_scale) * alpha) * scale
+    return _scaled_elu(input, alpha, scale, input_scale)
 
 
-@replaces("elu_backward", composed=True)
+def _elu_gradient(is_result: bool) -> Formula:
+    def gradient(grad: Value, kept: Value, alpha: Value, scale: Value, input_scale: Value) -> Value:
+        slope = kept / scale + alpha if is_result else (kept * input_scale).exp() * alpha
+        return where(kept > 0, grad, grad * slope * input_scale) * scale
+
+    return Formula(gradient)
+
+
+_ELU_GRADIENTS = _elu_gradient(False), _elu_gradient(True)
+
+
+@lowers("elu_backward")
 def _elu_backward(
     grad: Tensor, alpha: Any, scale: Any, input_scale: Any, is_result: bool, kept: Tensor
 ) -> Any:
-    slope = kept / scale + alpha if is_result else torch.exp(kept * input_scale) * alpha
-    return torch.where(kept > 0, grad, grad * slope * input_scale) * scale
+    return _ELU_GRADIENTS[is_result](grad, kept, alpha, scale, input_scale)
+
+
+_continuous_elu = Formula(lambda x, alpha: where(x > 0, x, (x / alpha).expm1() * alpha))
+
+
+@lowers("celu")
+def _celu(input: Tensor, alpha: Any = 1) -> Any:
+    return _continuous_elu(input, alpha)
+
+
+@Formula
+def _smooth_relu(x: Value, beta: Value, threshold: Value) -> Value:
+    scaled = x * beta
+    return where(scaled > threshold, x, scaled.exp().log1p() / beta)
+
+
+@lowers("softplus")
+def _softplus(input: Tensor, beta: Any = 1, threshold: Any = 20) -> Any:
+    return _smooth_relu(input, beta, threshold)
+
+
+@lowers("softplus_backward")
+@Formula
+def _softplus_backward(grad: Value, x: Value, beta: Value, threshold: Value) -> Value:
+    scaled = x * beta
+    odds = scaled.exp()
+    return where(scaled > threshold, grad, grad * odds / (odds + 1))
+
+
+def _mish_gate(x: Value) -> Value:
+    """The tanh of softplus. It is 1 long before the power overflows, and stays so."""
+    return x.exp().log1p().tanh()
+
+
+lowers("mish")(Formula(lambda x: x * _mish_gate(x)))
+
+
+@lowers("mish_backward")
+@Formula
+def _mish_backward(grad: Value, x: Value) -> Value:
+    gate = _mish_gate(x)
+    return grad * (gate + x * x.sigmoid() * (1 - gate * gate))
+
+
+def log_sigmoid(x: Value) -> Value:
+    """The logarithm of the sigmoid."""
+    return Value("minimum", 0, x) - (-abs(x)).exp().log1p()
+
+
+_log_sigmoid = Formula(log_sigmoid)
+# The second result is a buffer for backward, which ours does without.
+lowers("log_sigmoid_forward")(lambda input: (_log_sigmoid(input), input.new_empty(0)))
+
+
+@Formula
+def _log_sigmoid_gradient(grad: Value, x: Value) -> Value:
+    odds = (-abs(x)).exp()
+    share = odds / (odds + 1)
+    return grad * where(x < 0, 1 - share, share)
+
+
+lowers("log_sigmoid_backward")(lambda grad, input, buffer: _log_sigmoid_gradient(grad, input))
+
+_gated = Formula(lambda x, gate: x * gate.sigmoid())
+
+
+@Formula
+def _gated_gradients(grad: Value, x: Value, gate: Value) -> tuple[Value, Value]:
+    share = gate.sigmoid()
+    return share * grad, (1 - share) * share * x * grad
+
+
+def _halves(input: Tensor, dim: int) -> tuple[Tensor, ...]:
+    if not input.dim() or input.size(dim) % 2:
+        raise BadValueError(
+            f"glu: dim {dim} must have an even size, got shape {tuple(input.shape)}"
+        )
+    return input.tensor_split(2, dim)
+
+
+@lowers("glu")
+def _glu(input: Tensor, dim: int = -1) -> Any:
+    return _gated(*_halves(input, dim))
+
+
+@lowers("glu_backward")
+def _glu_backward(grad: Tensor, input: Tensor, dim: int) -> Tensor:
+    return torch.cat(_gated_gradients(grad, *_halves(input, dim)), dim)
+
+
+@Formula
+def _log_odds(x: Value, low: Value, high: Value) -> Value:
+    x = where(x < low, low, where(x > high, high, x))
+    return (x / (1 - x)).log()
+
+
+@lowers("logit")
+def _logit(input: Tensor, eps: float | None = None) -> Any:
+    return _log_odds(input, *((-1, 2) if eps is None else (eps, 1 - eps)))
+
+
+@Formula
+def _log_odds_gradient(grad: Value, x: Value, low: Value, high: Value, outside: Value) -> Value:
+    return where((x >= low) & (x <= high), grad / (x * (1 - x)), outside)
+
+
+@lowers("logit_backward")
+def _logit_backward(grad: Tensor, input: Tensor, eps: float | None = None) -> Any:
+    return _log_odds_gradient(
+        grad, input, *((0, 1, math.nan) if eps is None else (eps, 1 - eps, 0))
+    )
+
+
+@lowers("logaddexp")
+@Formula
+def _logaddexp(a: Value, b: Value) -> Value:
+    in_order = a >= b
+    larger, smaller = where(in_order, a, b), where(in_order, b, a)
+    return where(is_infinite(a) & a.equals(b), a, larger + (smaller - larger).exp().log1p())
+
+
+lowers("xlogy")(Formula(lambda x, y: where(is_nan(y), math.nan, where(x, x * y.log(), 0))))
+
+
+@Formula
+def _made_finite(x: Value, nan: Value, highest: Value, lowest: Value) -> Value:
+    return where(is_nan(x), nan, where(is_infinite(x), where(x > 0, highest, lowest), x))
+
+
+@lowers("nan_to_num", integers=True)
+def _nan_to_num(input: Tensor, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Any:
+    if not input.is_floating_point():
+        return input.clone()
+    limits = torch.finfo(input.dtype)
+    pairs = zip((nan, posinf, neginf), (0, limits.max, limits.min), strict=True)
+    return _made_finite(input, *(default if given is None else given for given, default in pairs))

@@ -1,219 +1,134 @@
-"""Elementwise arithmetic, elementary functions and comparisons."""
+"""Elementwise arithmetic and the elementary functions."""
 
-import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from samebits._core.errors import BadValueError
-from samebits._core.native import raw
-from samebits._lowerings.operands import as_words, cast, pointwise, promoted
-from samebits._lowerings.table import NotCoveredError, replaces
+from samebits._lowerings.formulas import Formula, Target, Value, single, step
+from samebits._lowerings.table import NotCoveredError, lowers
 
-Target = Tensor | None
-
-
-def direct(names: str, ours: str, **traits: bool) -> None:
-    """Enters an operator of the core that has the same operands as torch's."""
-    replaces(names, **traits)(functools.partial(pointwise, ours))
-
-
-for _name in ("exp", "expm1", "log", "sqrt", "erf", "tanh", "sigmoid"):
-    direct(_name, _name)
-for _name in ("log1p", "log2", "log10", "rsqrt", "sin", "cos", "erfinv", "copysign", "lerp"):
-    direct(_name, f"_{_name}")
-direct("mul", "multiply", integers=True)
-direct("floor", "_floor", integers=True)
-direct("maximum clamp_min", "_maximum", integers=True)
-direct("minimum clamp_max", "_minimum", integers=True)
+for _name in "cos erf erfinv exp expm1 log log10 log1p log2 rsqrt sigmoid sin sqrt tanh".split():  # noqa: SIM905
+    lowers(_name)(single(_name, 1))
+lowers("copysign")(single("copysign", 2))
+lowers("lerp")(single("lerp", 3))
+lowers("floor", integers=True)(single("floor", 1))
+lowers("maximum clamp_min", integers=True)(single("maximum", 2))
+lowers("minimum clamp_max", integers=True)(single("minimum", 2))
+multiply = lowers("mul", integers=True)(single("multiply", 2))
 
 
-@replaces("add", integers=True)
-def add(input: Any, other: Any, alpha: Any = 1, *, into: Target = None) -> Tensor:
+def sign(x: Value) -> Value:
+    """1, −1, or 0 for a zero or a NaN."""
+    return (x > 0) - (x < 0)
+
+
+def _truncated(x: Value) -> Value:
+    return abs(x).floor().copysign(x)
+
+
+lowers("neg", integers=True)(Formula(lambda x: -x))
+lowers("abs", integers=True)(Formula(abs))
+lowers("sign sgn", integers=True)(Formula(sign))
+lowers("ceil", integers=True)(Formula(lambda x: -(-x).floor()))
+lowers("trunc", integers=True)(Formula(_truncated))
+lowers("frac")(Formula(lambda x: x - _truncated(x)))
+lowers("reciprocal")(Formula(lambda x: 1 / x))
+lowers("exp2")(Formula(lambda x: Value("pow", 2, x)))
+lowers("tan")(Formula(lambda x: x.sin() / x.cos()))
+
+_add, _subtract = single("add", 2), single("subtract", 2)
+_add_times = Formula(lambda a, b, alpha: b.multiply_add(alpha, a))
+
+
+@lowers("add", integers=True)
+def add(input: Any, other: Any, alpha: Any = 1, *, into: Target = None) -> Any:
     """Input + alpha · other, rounded once."""
     if alpha == 1:
-        return pointwise("add", input, other, into=into)
-    return pointwise("_multiply_add", other, alpha, input, into=into)
+        return _add(input, other, into=into)
+    return _add_times(input, other, alpha, into=into)
 
 
-@replaces("sub", integers=True)
-def _sub(input: Any, other: Any, alpha: Any = 1, *, into: Target = None) -> Tensor:
+@lowers("sub", integers=True)
+def _sub(input: Any, other: Any, alpha: Any = 1, *, into: Target = None) -> Any:
     if alpha == 1:
-        return pointwise("_subtract", input, other, into=into)
-    return add(input, other, -alpha, into=into)
+        return _subtract(input, other, into=into)
+    return _add_times(input, other, -alpha, into=into)
 
 
-@replaces("rsub", integers=True)
-def _rsub(input: Any, other: Any, alpha: Any = 1) -> Tensor:
+@lowers("rsub", integers=True)
+def _rsub(input: Any, other: Any, alpha: Any = 1) -> Any:
     return _sub(other, input, alpha)
 
 
-@replaces("div")
-def _div(
-    input: Any, other: Any, *, rounding_mode: str | None = None, into: Target = None
-) -> Tensor:
+_divide_truncating = Formula(lambda a, b: _truncated(a / b))
+
+
+@lowers("div")
+def _div(input: Any, other: Any, *, rounding_mode: str | None = None, into: Target = None) -> Any:
     if rounding_mode is None:
-        return pointwise("divide", input, other, into=into)
+        return step("divide", input, other, into=into)
     if not torch.result_type(input, other).is_floating_point:
         return torch.div(input, other, rounding_mode=rounding_mode)
     if rounding_mode != "trunc":
         raise NotCoveredError(f"with rounding_mode={rounding_mode!r}")
-    return _trunc(pointwise("divide", input, other))
+    return _divide_truncating(input, other, into=into)
 
 
-@replaces("addcmul", integers=True)
-def _addcmul(
-    input: Tensor, first: Tensor, second: Tensor, *, value: Any = 1, into: Target = None
-) -> Tensor:
-    _, first, second = promoted([input, first, second])
-    return add(input, pointwise("multiply", first, second), value, into=into)
+def _adding(name: str, formula: Formula, **traits: bool) -> None:
+    @lowers(name, **traits)
+    def run(input: Tensor, a: Tensor, b: Tensor, *, value: Any = 1, into: Target = None) -> Any:
+        return formula(input, a, b, value, into=into)
 
 
-@replaces("addcdiv")
-def _addcdiv(
-    input: Tensor, first: Tensor, second: Tensor, *, value: Any = 1, into: Target = None
-) -> Tensor:
-    _, first, second = promoted([input, first, second])
-    return add(input, pointwise("divide", first, second), value, into=into)
+_adding("addcmul", Formula(lambda x, a, b, value: (a * b).multiply_add(value, x)), integers=True)
+_adding("addcdiv", Formula(lambda x, a, b, value: (a / b).multiply_add(value, x)))
+
+_round_to_fraction = Formula(lambda x, scale: (x * scale).round() / scale)
+_round_to_multiple = Formula(lambda x, scale: (x / scale).round() * scale)
 
 
-@replaces("neg", integers=True)
-def _neg(input: Tensor) -> Tensor:
-    return pointwise("multiply", input, -1)
-
-
-@replaces("abs", integers=True)
-def _abs(input: Tensor) -> Tensor:
-    return pointwise("_copysign", input, 1)
-
-
-@replaces("reciprocal")
-def _reciprocal(input: Tensor) -> Tensor:
-    return pointwise("divide", 1, input)
-
-
-@replaces("sign sgn", integers=True)
-def _sign(input: Tensor) -> Tensor:
-    return _sub(pointwise("_less", 0, input), pointwise("_less", input, 0))
-
-
-@replaces("round", integers=True)
-def _round(input: Tensor, *, decimals: int = 0) -> Tensor:
+@lowers("round", integers=True)
+def _round(input: Tensor, *, decimals: int = 0) -> Any:
     if decimals == 0:
-        return pointwise("_round", input)
+        return step("round", input)
     if abs(decimals) > 18:
         raise NotCoveredError("with more than 18 decimals")
-    there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")
-    scale = 10 ** abs(decimals)
-    return pointwise(back, _round(pointwise(there, input, scale)), scale)
+    return (_round_to_fraction if decimals > 0 else _round_to_multiple)(input, 10 ** abs(decimals))
 
 
-@replaces("ceil", integers=True)
-def _ceil(input: Tensor) -> Tensor:
-    return _neg(pointwise("_floor", _neg(input)))
+_between = Formula(lambda x, low, high: x.maximum(low).minimum(high))
 
 
-@replaces("trunc", integers=True)
-def _trunc(input: Tensor) -> Tensor:
-    return pointwise("_copysign", pointwise("_floor", _abs(input)), input)
-
-
-@replaces("frac")
-def _frac(input: Tensor) -> Tensor:
-    return _sub(input, _trunc(input))
-
-
-@replaces("clamp", integers=True)
-def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
+@lowers("clamp", integers=True)
+def clamp(input: Tensor, min: Any = None, max: Any = None, *, into: Target = None) -> Any:
     """NaN where the input or a limit is."""
     if min is None and max is None:
         raise BadValueError("clamp: at least one of min and max must be given")
-    input, min, max = promoted([input, min, max])
-    input = input if min is None else pointwise("_maximum", input, min)
-    return input if max is None else pointwise("_minimum", input, max)
+    if min is None:
+        return step("minimum", input, max, into=into)
+    if max is None:
+        return step("maximum", input, min, into=into)
+    return _between(input, min, max, into=into)
 
 
-@replaces("pow", integers=True)
-def _pow(input: Any, exponent: Any) -> Tensor:
-    # torch, too, takes a shorter way for these numbers.
-    match None if isinstance(exponent, Tensor) else exponent:
-        case 1:
-            return pointwise("multiply", input, 1)
-        case 2:
-            return pointwise("multiply", input, input)
-        case 3:
-            square = _pow(input, 2)
-            return pointwise("multiply", square, input, into=square)
-        case 0.5:
-            return pointwise("sqrt", input)
-        case -0.5:
-            return pointwise("_rsqrt", input)
-        case -1:
-            return _reciprocal(input)
-        case -2:
-            return _reciprocal(_pow(input, 2))
-    return pointwise("_pow", input, exponent)
+# torch, too, takes a shorter way for these exponents.
+SHORT_POWERS: dict[float, Callable[[Value], Value]] = {
+    1: lambda x: x * 1,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    0.5: lambda x: x.sqrt(),
+    -0.5: lambda x: x.rsqrt(),
+    -1: lambda x: 1 / x,
+    -2: lambda x: 1 / (x * x),
+}
+_SHORT_POWERS = {exponent: Formula(function) for exponent, function in SHORT_POWERS.items()}
 
 
-@replaces("exp2")
-def _exp2(input: Tensor) -> Tensor:
-    return pointwise("_pow", 2, input)
-
-
-@replaces("tan")
-def _tan(input: Tensor) -> Tensor:
-    return pointwise("divide", pointwise("_sin", input), pointwise("_cos", input))
-
-
-def _comparison(name: str, ours: str, swapped: bool = False, negated: bool = False) -> None:
-    @replaces(name, integers=True)
-    def compare(input: Any, other: Any) -> Tensor:
-        ones = pointwise(ours, other, input) if swapped else pointwise(ours, input, other)
-        return as_words(ones) == 0 if negated else as_words(ones) != 0
-
-
-_comparison("lt", "_less")
-_comparison("le", "_less_or_equal")
-_comparison("gt", "_less", swapped=True)
-_comparison("ge", "_less_or_equal", swapped=True)
-_comparison("eq", "_equal")
-_comparison("ne", "_equal", negated=True)
-
-
-@replaces("isnan", integers=True, composed=True)
-def _isnan(input: Tensor) -> Tensor:
-    return input != input
-
-
-replaces("isinf", integers=True, composed=True)(lambda input: input.abs() == torch.inf)
-replaces("isposinf", integers=True, composed=True)(lambda input: input == torch.inf)
-replaces("isneginf", integers=True, composed=True)(lambda input: input == -torch.inf)
-replaces("signbit", integers=True)(lambda input: as_words(input) < 0)
-
-
-@replaces("equal", integers=True, composed=True)
-def _equal(input: Tensor, other: Tensor) -> bool:
-    return input.shape == other.shape and bool((input == other).all())
-
-
-@replaces("allclose")
-def _allclose(
-    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> Any:
-    return raw["allclose"](input, other, rtol, atol, equal_nan)
-
-
-def _on_truth(name: str, operands: int) -> None:
-    """Enters an operator that asks of its leading operands only whether they are zero."""
-
-    @replaces(name, integers=True)
-    def run(*args: Any, **kwargs: Any) -> Any:
-        truths = (cast(each, torch.bool) for each in args[:operands])
-        return getattr(torch.ops.aten, name)(*truths, *args[operands:], **kwargs)
-
-
-for _name in ("all", "any", "count_nonzero", "logical_not", "nonzero"):
-    _on_truth(_name, 1)
-for _name in ("logical_and", "logical_or", "logical_xor"):
-    _on_truth(_name, 2)
+@lowers("pow", integers=True)
+def _pow(input: Any, exponent: Any, *, into: Target = None) -> Any:
+    if not isinstance(exponent, Tensor) and exponent in _SHORT_POWERS:
+        return _SHORT_POWERS[exponent](input, into=into)
+    return step("pow", input, exponent, into=into)

@@ -8,8 +8,8 @@ from torch import Tensor
 from samebits._core import exact
 from samebits._core.errors import BadTypeError, BadValueError
 from samebits._functions.random import draw_key
-from samebits._lowerings.table import replaces
-from samebits._mode.dispatch import call_ours
+from samebits._lowerings.table import lowers
+from samebits._torch.calls import call
 
 _NAME = "scaled_dot_product_attention"
 _default_scale = functools.lru_cache(exact.inverse_root)
@@ -28,7 +28,7 @@ def _bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.full_like(mask, -torch.inf, dtype=dtype).masked_fill_(mask, 0)
 
 
-@replaces(_NAME, early=True)
+@lowers(_NAME, early=True)
 def _attention(
     query: Tensor,
     key: Tensor,
@@ -69,9 +69,7 @@ def _attention(
 
     scale = _default_scale(query.shape[-1]) if scale is None else scale
     random_key = draw_key(_NAME, None, for_torch=True) if dropout_p > 0 else None
-    result: Tensor = call_ours(
-        "_attention", *tensors, bias, is_causal, scale, dropout_p, random_key
-    )
+    result: Tensor = call("_attention", *tensors, bias, is_causal, scale, dropout_p, random_key)
     result = result.flatten(-4, -3) if grouped else result
     if query.dim() == 4 and query.stride(1) < query.stride(2) and min(query.shape[1:3]) > 1:
         return result.transpose(1, 2).contiguous().transpose(1, 2)  # As torch lays it out.

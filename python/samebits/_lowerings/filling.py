@@ -9,14 +9,14 @@ from torch import Tensor
 
 from samebits._core.errors import BadValueError
 from samebits._core.native import raw
-from samebits._lowerings.operands import as_words, cast, is_inexact, word_of
-from samebits._lowerings.table import replaces
+from samebits._lowerings.formulas import Formula, Target, where
+from samebits._lowerings.operands import WORDS, as_words, cast, is_inexact, word_of
+from samebits._lowerings.table import lowers
 
 aten = torch.ops.aten
-Target = Tensor | None
 
 
-@replaces("_to_copy", moves=True)
+@lowers("_to_copy", moves=True)
 def _to_copy(input: Tensor, **options: Any) -> Any:
     result = cast(input, options.get("dtype"))
     stays = options.get("device") in (None, input.device) and not options.get("pin_memory")
@@ -26,7 +26,7 @@ def _to_copy(input: Tensor, **options: Any) -> Any:
     )
 
 
-@replaces("copy", moves=True)
+@lowers("copy", moves=True)
 def _copy(input: Tensor, source: Any, non_blocking: bool = False, *, into: Target = None) -> Tensor:
     if not isinstance(source, Tensor):  # torch passes a number in place of a tensor made from one.
         return fill(input, source, into=into)
@@ -34,7 +34,7 @@ def _copy(input: Tensor, source: Any, non_blocking: bool = False, *, into: Targe
     return (torch.empty_like(input) if into is None else into).copy_(source, non_blocking)
 
 
-@replaces("_local_scalar_dense", moves=True)
+@lowers("_local_scalar_dense", moves=True)
 def _item(input: Tensor) -> Any:
     # torch's own widening would flush a subnormal. That of half precision never meets one.
     return (cast(input, torch.float64) if input.dtype is torch.float32 else input).item()
@@ -43,7 +43,7 @@ def _item(input: Tensor) -> Any:
 def _joins(name: str) -> None:
     join = getattr(torch, name)
 
-    @replaces(name, moves=True)
+    @lowers(name, moves=True)
     def run(tensors: Sequence[Tensor], dim: int = 0) -> Any:
         if len(dtypes := {each.dtype for each in tensors}) > 1:
             dtype = functools.reduce(torch.promote_types, dtypes)
@@ -52,7 +52,7 @@ def _joins(name: str) -> None:
 
 
 def _embeds(name: str) -> None:
-    @replaces(name, moves=True)
+    @lowers(name, moves=True)
     def run(input: Tensor, source: Tensor, *args: Any) -> Any:
         return getattr(aten, name)(input, cast(source, input.dtype), *args)
 
@@ -63,9 +63,15 @@ for _name in ("as_strided", "diagonal", "select", "slice"):
     _embeds(f"{_name}_scatter")
 
 
-@replaces("where", moves=True)
+_chosen = Formula(where)
+
+
+@lowers("where", moves=True)
 def _where(condition: Tensor, input: Tensor, other: Tensor) -> Tensor:
     dtype = torch.result_type(input, other)
+    if dtype in WORDS and condition.dtype is torch.bool and not input.is_meta:
+        chosen: Tensor = _chosen.using(dtype)(condition, input, other)
+        return chosen
     yes, no = (cast(each, dtype) for each in (input, other))
     return torch.where(condition, yes, no)
 
@@ -84,63 +90,63 @@ def writing(function: Any, target: Tensor, *args: Any) -> Tensor:
     return target
 
 
-@replaces("fill", moves=True)
+@lowers("fill", moves=True)
 def fill(input: Tensor, value: Any, *, into: Target = None) -> Tensor:
     """A tensor like `input` that holds one number."""
     return writing(Tensor.fill_, torch.empty_like(input) if into is None else into, value)
 
 
-@replaces("masked_fill", moves=True)
+@lowers("masked_fill", moves=True)
 def _masked_fill(input: Tensor, mask: Tensor, value: Any, *, into: Target = None) -> Tensor:
     if into is None:
         into = torch.broadcast_tensors(input, mask)[0].clone(memory_format=torch.contiguous_format)  # type: ignore[no-untyped-call]
     return writing(Tensor.masked_fill_, into, mask, value)
 
 
-@replaces("index_fill", moves=True)
+@lowers("index_fill", moves=True)
 def _index_fill(
     input: Tensor, dim: int, index: Tensor, value: Any, *, into: Target = None
 ) -> Tensor:
     return writing(Tensor.index_fill_, input.clone() if into is None else into, dim, index, value)
 
 
-@replaces("constant_pad_nd", moves=True)
+@lowers("constant_pad_nd", moves=True)
 def _pad(input: Tensor, pad: Sequence[int], value: Any = 0) -> Any:
     if not is_inexact(input.dtype):
         return aten.constant_pad_nd(input, pad, value)
     return aten.constant_pad_nd(as_words(input), pad, word_of(value, input.dtype)).view(input.dtype)
 
 
-@replaces("full", moves=True)
+@lowers("full", moves=True)
 def _full(size: Sequence[int], value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
     if dtype is None and not isinstance(value, float):
         dtype = type(value)
     return writing(Tensor.fill_, torch.empty(size, dtype=dtype, **options), value)
 
 
-@replaces("scalar_tensor", moves=True)
+@lowers("scalar_tensor", moves=True)
 def _scalar_tensor(value: Any, **options: Any) -> Tensor:
     return writing(Tensor.fill_, torch.empty((), **options), value)
 
 
-@replaces("full_like", moves=True)
+@lowers("full_like", moves=True)
 def _full_like(input: Tensor, value: Any, **options: Any) -> Tensor:
     return writing(Tensor.fill_, torch.empty_like(input, **options), value)
 
 
-@replaces("new_full", moves=True)
+@lowers("new_full", moves=True)
 def _new_full(input: Tensor, size: Sequence[int], value: Any, **options: Any) -> Tensor:
     return writing(Tensor.fill_, input.new_empty(size, **options), value)
 
 
-@replaces("arange", integers=True)
+@lowers("arange", integers=True)
 def _arange(*numbers: Any, **options: Any) -> Any:
     numbers = tuple(int(each) if isinstance(each, bool) else each for each in numbers)
     start, end, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
     return raw["arange"](start, end, step, torch.empty(0, **options))
 
 
-@replaces("linspace")
+@lowers("linspace")
 def _linspace(start: Any, end: Any, steps: int, **options: Any) -> Any:
     ends = (_item(each) if isinstance(each, Tensor) else each for each in (start, end))
     return raw["linspace"](*ends, steps, torch.empty(0, **options))

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from samebits._core.errors import BadIndexError
 from samebits._lowerings.filling import fill
-from samebits._lowerings.operands import as_words, pointwise, promoted
-from samebits._lowerings.table import replaces
+from samebits._lowerings.formulas import step
+from samebits._lowerings.operands import as_words, promoted
+from samebits._lowerings.table import lowers
 
 
 def _mirrored(words: Tensor) -> Tensor:
@@ -26,15 +27,15 @@ def ranks(input: Tensor, sign: int = 1) -> Tensor:
     if not input.is_floating_point():
         return input.to(torch.uint8) if input.dtype is torch.bool else input
     # Adding zero leaves one zero and one NaN.
-    return _mirrored(as_words(pointwise("_multiply_add", input, sign, 0)))
+    return _mirrored(as_words(step("multiply_add", input, sign, 0)))
 
 
 def from_ranks(integers: Tensor, dtype: torch.dtype, sign: int) -> Tensor:
     """The numbers that have these ranks."""
-    return pointwise("_multiply_add", _mirrored(integers).view(dtype), sign, 0)
+    return step("multiply_add", _mirrored(integers).view(dtype), sign, 0)
 
 
-@replaces("sort")
+@lowers("sort")
 def _sort(
     input: Tensor, dim: int = -1, descending: bool = False, stable: Any = None
 ) -> tuple[Tensor, Tensor]:
@@ -42,7 +43,7 @@ def _sort(
     return input.gather(dim, indices), indices
 
 
-@replaces("topk")
+@lowers("topk")
 def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[Tensor, Tensor]:
@@ -63,7 +64,7 @@ def topk(
     return input.gather(dim, indices), indices
 
 
-@replaces("searchsorted", integers=True)
+@lowers("searchsorted", integers=True)
 def _searchsorted(sequence: Tensor, values: Any, **options: Any) -> Tensor:
     sequence, values = promoted([sequence, values])
     if not isinstance(values, Tensor):
@@ -71,7 +72,7 @@ def _searchsorted(sequence: Tensor, values: Any, **options: Any) -> Tensor:
     return torch.searchsorted(ranks(sequence).contiguous(), ranks(values).contiguous(), **options)
 
 
-replaces("bucketize", integers=True)(
+lowers("bucketize", integers=True)(
     lambda values, boundaries, **options: _searchsorted(boundaries, values, **options)
 )
 
@@ -79,20 +80,20 @@ replaces("bucketize", integers=True)(
 def _extreme(name: str, sign: int) -> Any:
     """Enters the maximum's operators, or with a sign of −1 the minimum's. NaN wins both."""
 
-    @replaces(f"arg{name}", integers=True)
+    @lowers(f"arg{name}", integers=True)
     def index(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
         return torch.argmax(ranks(input, sign), dim, keepdim)  # Which is the first of equals.
 
-    @replaces(f"a{name}", integers=True)
+    @lowers(f"a{name}", integers=True)
     def value(input: Tensor, dim: Sequence[int] = (), keepdim: bool = False) -> Tensor:
         return from_ranks(torch.amax(ranks(input, sign), tuple(dim), keepdim), input.dtype, sign)
 
-    @replaces(name, integers=True)
+    @lowers(name, integers=True)
     def both(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
         if dim is None:
             return value(input)
         if isinstance(dim, Tensor):
-            return pointwise(f"_{name}imum", input, dim)
+            return step(f"{name}imum", input, dim)
         indices = index(input, dim, keepdim=True)
         found = input.gather(dim, indices), indices
         return found if keepdim else tuple(each.squeeze(dim) for each in found)
@@ -104,7 +105,7 @@ _amax = _extreme("max", 1)
 _amin = _extreme("min", -1)
 
 
-@replaces("aminmax", integers=True)
+@lowers("aminmax", integers=True)
 def _aminmax(
     input: Tensor, *, dim: int | None = None, keepdim: bool = False
 ) -> tuple[Tensor, Tensor]:

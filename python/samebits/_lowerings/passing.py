@@ -1,4 +1,4 @@
-"""The operators that we do not replace: those that torch may run, and some that it must not."""
+"""The operators that have no lowering: those that torch may run, and some that it must not."""
 
 from samebits._lowerings.table import Rule, enter
 
@@ -7,18 +7,29 @@ _VIEWS = """
     squeeze t transpose unbind unfold unsqueeze view view_as_complex view_as_real _conj _neg_view
     _reshape_alias _fw_primal _make_dual
 """
-enter(_VIEWS + " ".join(f"{name}_copy" for name in _VIEWS.split()), Rule(moves=True))
+enter(" ".join(f"{name}_copy" for name in _VIEWS.split()), Rule(moves=True))
 
 enter(
+    _VIEWS
     # Memory.
-    """
+    + """
     empty empty_like empty_permuted empty_strided new_empty new_empty_strided resize resize_as set
-    lift _unsafe_view unsafe_split unsafe_split_with_sizes _lazy_clone _pin_memory record_stream
-    _cudnn_rnn_flatten_weight _new_zeros_with_same_feature_meta
+    lift _unsafe_view unsafe_split unsafe_split_with_sizes _lazy_clone record_stream
     """
+    # Questions that no value enters.
+    """
+    dense_dim is_pinned is_same_size is_set_to sparse_dim sym_constrain_range
+    sym_constrain_range_for_size _assert_scalar _assert_tensor_metadata _has_same_storage_numel
+    _use_cudnn_rnn_flatten_weight
+    """,
+    Rule(moves=True, inert=True),
+)
+
+enter(
     # Zeros and ones.
     """
     eye new_ones new_zeros ones ones_like zero zeros zeros_like _efficientzerotensor
+    _new_zeros_with_same_feature_meta
     """
     # Copies.
     """
@@ -26,13 +37,7 @@ enter(
     masked_select narrow_copy pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d
     reflection_pad3d repeat replication_pad1d replication_pad2d replication_pad3d roll rot90 take
     tril triu _pack_padded_sequence _reshape_copy _unsafe_index diagonal_backward
-    masked_scatter_backward select_backward slice_backward
-    """
-    # Questions that no value enters.
-    """
-    dense_dim is_pinned is_same_size is_set_to sparse_dim sym_constrain_range
-    sym_constrain_range_for_size _assert_scalar _assert_tensor_metadata _has_same_storage_numel
-    _use_cudnn_rnn_flatten_weight
+    masked_scatter_backward select_backward slice_backward _pin_memory _cudnn_rnn_flatten_weight
     """,
     Rule(moves=True),
 )

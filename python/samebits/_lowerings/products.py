@@ -9,24 +9,25 @@ from torch import Tensor
 from samebits._core.errors import BadValueError
 from samebits._core.native import raw
 from samebits._lowerings.arithmetic import add
-from samebits._lowerings.operands import pointwise, require
-from samebits._lowerings.table import NotCoveredError, replaces
-from samebits._mode.dispatch import call_ours
+from samebits._lowerings.formulas import step
+from samebits._lowerings.operands import require
+from samebits._lowerings.table import NotCoveredError, lowers
+from samebits._torch.calls import call
 
 
-@replaces("matmul", early=True, integers=True)
+@lowers("matmul", early=True, integers=True)
 def _any_product(input: Tensor, other: Tensor) -> Any:
-    return call_ours("matmul", input, other)
+    return call("matmul", input, other)
 
 
-@replaces("linear", early=True, integers=True)
+@lowers("linear", early=True, integers=True)
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     if bias is None or bias.shape == weight.shape[:-1]:
-        return call_ours("linear", input, weight, bias)
-    return call_ours("linear", input, weight, None) + bias
+        return call("linear", input, weight, bias)
+    return call("linear", input, weight, None) + bias
 
 
-@replaces("tensordot", early=True, integers=True)
+@lowers("tensordot", early=True, integers=True)
 def _tensordot(a: Tensor, b: Tensor, a_dims: list[int], b_dims: list[int]) -> Any:
     count = len(a_dims)
     a, b = a.movedim(a_dims, list(range(-count, 0))), b.movedim(b_dims, list(range(count)))
@@ -34,10 +35,10 @@ def _tensordot(a: Tensor, b: Tensor, a_dims: list[int], b_dims: list[int]) -> An
     shared = torch.broadcast_shapes(a.shape[len(kept[0]) :], b.shape[:count])  # type: ignore[no-untyped-call]
     a = a.expand((*kept[0], *shared)).reshape(kept[0].numel(), shared.numel())
     b = b.expand((*shared, *kept[1])).reshape(shared.numel(), kept[1].numel())
-    return call_ours("matmul", a, b).view((*kept[0], *kept[1]))
+    return call("matmul", a, b).view((*kept[0], *kept[1]))
 
 
-@replaces("linalg_vecdot", early=True)
+@lowers("linalg_vecdot", early=True)
 def _vecdot(a: Tensor, b: Tensor, *, dim: int = -1) -> Tensor:
     return (a * b).sum(dim)
 
@@ -56,17 +57,17 @@ def _check(name: str, a: Tensor, b: Tensor, dims: tuple[int, int], out_dtype: An
 def _onto(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
     """Beta · input + alpha · product. A beta of 0 leaves the input unread."""
     if alpha != 1:
-        product = pointwise("multiply", product, alpha, into=product)
+        product = step("multiply", product, alpha, into=product)
     return product if beta == 0 else add(product, input, beta, into=product)
 
 
 def _products(name: str, with_addend: str, dims: tuple[int, int]) -> None:
-    @replaces(name, integers=True)
+    @lowers(name, integers=True)
     def multiply(a: Tensor, b: Tensor, out_dtype: Any = None) -> Any:
         _check(name, a, b, dims, out_dtype)
         return raw["matmul"](a, b)
 
-    @replaces(with_addend, integers=True)
+    @lowers(with_addend, integers=True)
     def multiply_onto(
         input: Tensor, a: Tensor, b: Tensor, out_dtype: Any = None, *, beta: Any = 1, alpha: Any = 1
     ) -> Any:
@@ -81,25 +82,25 @@ _products("bmm", "baddbmm", (3, 3))
 _products("mv", "addmv", (2, 1))
 
 
-@replaces("dot vdot", integers=True)
+@lowers("dot vdot", integers=True)
 def _dot(a: Tensor, b: Tensor) -> Any:
     _check("dot", a, b, (1, 1), None)
     return raw["matmul"](a, b)
 
 
-@replaces("addr", integers=True)
+@lowers("addr", integers=True)
 def _addr(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     _check("addr", a, b, (1, 1), None)
-    return _onto(input, pointwise("multiply", a.unsqueeze(1), b), beta, alpha)
+    return _onto(input, step("multiply", a.unsqueeze(1), b), beta, alpha)
 
 
-@replaces("addbmm", integers=True)
+@lowers("addbmm", integers=True)
 def _addbmm(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     _check("addbmm", a, b, (3, 3), None)
     return _onto(input, raw["matmul"](a.transpose(0, 1).flatten(1), b.flatten(0, 1)), beta, alpha)
 
 
-@replaces("_grouped_mm")
+@lowers("_grouped_mm")
 def _grouped(
     a: Tensor, b: Tensor, ends: Tensor | None = None, bias: Any = None, out_dtype: Any = None
 ) -> Any:

@@ -8,12 +8,13 @@ from torch import Tensor
 from samebits._core.errors import BadValueError
 from samebits._core.native import raw
 from samebits._functions.random import draw_key, dropout
-from samebits._lowerings.operands import WORDS, as_words, cast, pointwise, require
+from samebits._lowerings.formulas import Formula, Target, step
+from samebits._lowerings.losses import outside_unit
+from samebits._lowerings.operands import WORDS, as_words, cast, require
 from samebits._lowerings.ordering import topk
-from samebits._lowerings.table import NotCoveredError, replaces
+from samebits._lowerings.table import NotCoveredError, lowers
 
 aten = torch.ops.aten
-Target = Tensor | None
 
 
 def _on_cpu(generator: torch.Generator | None) -> torch.Generator | None:
@@ -35,11 +36,11 @@ def _unit(like: Tensor, generator: Any, dtype: torch.dtype | None = None) -> Ten
 
 
 def _factories(name: str, *scalars: float | None) -> None:
-    @replaces(name, draws=True)
+    @lowers(name, draws=True)
     def create(size: Any, *, generator: Any = None, **options: Any) -> Tensor:
         return _draw(name, torch.empty(size, **options), generator, *scalars)
 
-    @replaces(f"{name}_like", draws=True)
+    @lowers(f"{name}_like", draws=True)
     def create_like(input: Tensor, *, generator: Any = None, **options: Any) -> Tensor:
         return _draw(name, torch.empty_like(input, **options), generator, *scalars)
 
@@ -48,61 +49,64 @@ _factories("rand", 0, 1)
 _factories("randn", 0, 1, None, None)
 
 
-@replaces("uniform", draws=True)
+@lowers("uniform", draws=True)
 def _uniform(
     input: Tensor, low: float = 0, high: float = 1, *, generator: Any = None, into: Target = None
 ) -> Tensor:
     return _draw("rand", torch.empty_like(input) if into is None else into, generator, low, high)
 
 
-@replaces("normal_", draws=True)
+@lowers("normal_", draws=True)
 def _normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Any = None) -> Tensor:
     return _draw("randn", input, generator, mean, std, None, None)
 
 
-@replaces("normal", draws=True)
+_negative = Formula(lambda x: ~(x >= 0))
+
+
+@lowers("normal", draws=True)
 def _normal(
     mean: Any, std: Any = 1, size: Any = None, *, generator: Any = None, **options: Any
 ) -> Tensor:
     if size is not None:
         return _normal_(torch.empty(size, **options), mean, std, generator=generator)
-    like = pointwise("add", mean, std)
-    if not _all_of("_less_or_equal", 0, std):
-        raise BadValueError("normal: std must be at least 0")
-    return pointwise("_multiply_add", _normal_(like, generator=generator), std, mean)
+    like = step("add", mean, std)
+    _negative.refuse(std, because="normal: std must be at least 0")
+    return step("multiply_add", _normal_(like, generator=generator), std, mean)
 
 
-def _all_of(comparison: str, input: Any, other: Any) -> bool:
-    return bool(as_words(pointwise(comparison, input, other)).all())
-
-
-@replaces("bernoulli", draws=True)
+@lowers("bernoulli", draws=True)
 def _bernoulli(
     input: Tensor, p: Any = None, *, generator: Any = None, into: Target = None
 ) -> Tensor:
     if p is None:
         p = input if into is None else 0.5
-    if not (_all_of("_less_or_equal", 0, p) and _all_of("_less_or_equal", p, 1)):
-        raise BadValueError("bernoulli: p must lie in [0, 1]")
+    outside_unit.refuse(p, because="bernoulli: p must lie in [0, 1]")
     unit = _unit(input, generator, input.dtype if input.dtype in WORDS else torch.float32)
-    return cast(pointwise("_less", unit, p), input.dtype)
+    return cast(step("less", unit, p), input.dtype)
+
+
+_waiting = Formula(lambda unit, least: -unit.maximum(least).log())
 
 
 def _waiting_times(like: Tensor, generator: Any, dtype: torch.dtype | None = None) -> Tensor:
     """Exponential, with a mean of 1, and never 0 or infinite."""
     unit = _unit(like, generator, dtype)
-    least = torch.finfo(unit.dtype).eps / 4
-    return pointwise("multiply", pointwise("log", pointwise("_maximum", unit, least)), -1)
+    times: Tensor = _waiting(unit, torch.finfo(unit.dtype).eps / 4)
+    return times
 
 
-@replaces("exponential", draws=True)
+@lowers("exponential", draws=True)
 def _exponential(input: Tensor, rate: float = 1, *, generator: Any = None) -> Tensor:
     if not rate > 0:
         raise BadValueError(f"exponential: lambd must be positive, got {rate}")
-    return pointwise("divide", _waiting_times(input, generator), rate)
+    return step("divide", _waiting_times(input, generator), rate)
 
 
-@replaces("multinomial")
+_bad_total = Formula(lambda total: ~((total > 0) & (total < torch.inf)))
+
+
+@lowers("multinomial")
 def _multinomial(
     input: Tensor, count: int, replacement: bool = False, *, generator: Any = None
 ) -> Tensor:
@@ -119,20 +123,20 @@ def _multinomial(
     weights = cast(input, torch.float64)
     running = raw["_scan"](weights, -1, False)
     totals = running[..., -1:]
-    is_valid = _all_of("_less_or_equal", 0, weights) and _all_of("_less", totals, torch.inf)
-    if not (is_valid and _all_of("_less", 0, totals)):
-        raise BadValueError("multinomial: the weights must be finite, at least 0, and not all 0")
+    because = "multinomial: the weights must be finite, at least 0, and not all 0"
+    _negative.refuse(input, because=because)
+    _bad_total.refuse(totals, because=because)
     if not replacement and count > 1:  # The first to arrive, when each weight is a rate.
-        speeds = pointwise("divide", weights, _waiting_times(weights, generator))
+        speeds = step("divide", weights, _waiting_times(weights, generator))
         return topk(speeds, count)[1]
     unit = _unit(totals.expand(*totals.shape[:-1], count), generator)
     # Numbers that are not negative are in the order of their bits.
-    places = as_words(pointwise("multiply", unit, totals)).minimum(as_words(totals) - 1)
+    places = as_words(step("multiply", unit, totals)).minimum(as_words(totals) - 1)
     return torch.searchsorted(as_words(running), places.contiguous(), right=True)
 
 
 def _integers(name: str) -> None:
-    @replaces(name, draws=True)
+    @lowers(name, draws=True)
     def create(
         *args: Any,
         dtype: Any = None,
@@ -156,7 +160,7 @@ _integers("randint")
 _integers("randperm")
 
 
-@replaces("random", draws=True)
+@lowers("random", draws=True)
 def _random(input: Tensor, *bounds: int | None, generator: Any = None) -> Tensor:
     is_floating = input.dtype in WORDS
     if is_floating and (not bounds or bounds[-1] is None):
@@ -168,13 +172,13 @@ def _random(input: Tensor, *bounds: int | None, generator: Any = None) -> Tensor
     return cast(drawn, input.dtype).to(input.device)
 
 
-@replaces("randint_like", draws=True)
+@lowers("randint_like", draws=True)
 def _randint_like(input: Tensor, *bounds: Any, generator: Any = None, **options: Any) -> Tensor:
     target = torch.empty_like(input, **options)
     return target.copy_(_random(target, *map(int, bounds), generator=generator))
 
 
-@replaces("dropout", early=True)
+@lowers("dropout", early=True)
 def _dropout(input: Tensor, p: float, train: bool) -> Tensor:
     result = dropout(input, p, train)
     # torch keeps the input's layout.
@@ -185,12 +189,15 @@ def _dropout(input: Tensor, p: float, train: bool) -> Tensor:
     )
 
 
-@replaces("dropout_", early=True)
+@lowers("dropout_", early=True)
 def _dropout_(input: Tensor, p: float, train: bool) -> Tensor:
     return dropout(input, p, train, inplace=True)
 
 
-@replaces("native_dropout", composed=True)
+lowers("native_dropout_backward")(Formula(lambda grad, kept, scale: grad * (kept * scale)))
+
+
+@lowers("native_dropout")
 def _native_dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     factors = dropout(torch.ones_like(input), p, train is not False)
-    return input * factors, factors != 0
+    return step("multiply", input, factors), cast(factors, torch.bool)

@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor
 
-from samebits._lowerings.table import replaces
-from samebits.nn._rnn import run_layers, run_step
+from samebits._functions.recurrent import run_layers, run_step
+from samebits._lowerings.table import lowers
 
 
 def _weights(flat: list[Tensor], layers: int, biased: bool, bidirectional: bool) -> list[list[Any]]:
@@ -25,7 +25,7 @@ def _weights(flat: list[Tensor], layers: int, biased: bool, bidirectional: bool)
 
 
 def _layers(name: str) -> None:
-    @replaces(name, early=True)
+    @lowers(name, early=True)
     def run(input: Tensor, *args: Any) -> tuple[Tensor, ...]:
         is_packed = not isinstance(args[2], bool)
         layout = (None, args[0], None, False) if is_packed else (None, None, None, args[-1])
@@ -37,9 +37,11 @@ def _layers(name: str) -> None:
         output, last = run_layers(
             name.upper(), input, layout, h, c, weights, dropout if training else 0
         )
+        if layout[-1]:  # torch lays the steps out first, whatever the order of the dims.
+            output = output.transpose(0, 1).contiguous().transpose(0, 1)
         return output, *last
 
-    @replaces(f"{name}_cell", early=True)
+    @lowers(f"{name}_cell", early=True)
     def step(input: Tensor, state: Any, *weights: Tensor | None) -> Any:
         h, c = state if name == "lstm" else (state, None)
         h, c = run_step(name, input, h, c, (*weights, None, None)[:4])

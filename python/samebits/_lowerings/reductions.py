@@ -1,42 +1,62 @@
 """Sums, running sums, variances and norms."""
 
+import functools
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from samebits._core import exact
 from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError
 from samebits._core.native import raw
-from samebits._functions.calls import call
-from samebits._lowerings.operands import cast, is_inexact
-from samebits._lowerings.table import replaces
+from samebits._lowerings.arithmetic import SHORT_POWERS
+from samebits._lowerings.comparisons import differs, is_infinite, is_nan
+from samebits._lowerings.formulas import Formula, Value, identity, single, step, where
+from samebits._lowerings.operands import WORDS, cast, floating, is_inexact
+from samebits._lowerings.table import TABLE, lowers
 
 Dims = Sequence[int] | None
 
 
-@replaces("sum", integers=True)
+def extreme(name: str, input: Tensor, dim: Dims = (), keepdim: bool = False) -> Any:
+    """The lowering of "amax" or of "amin"."""
+    run: Any = TABLE[name].run
+    return run(input, dim, keepdim)
+
+
+@lowers("sum", integers=True)
 def _sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+    if dtype in WORDS and dtype is not input.dtype:
+        return identity.using(dtype).sum(input, dim=dim or (), keepdim=keepdim)
     input = cast(input, dtype)
     if not is_inexact(input.dtype):
         return torch.sum(input, dim, keepdim, dtype=dtype)  # type: ignore[arg-type]
     return raw["sum"](input, dim or (), keepdim)
 
 
-@replaces("mean")
+@lowers("mean")
 def _mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+    if dtype in WORDS and dtype is not input.dtype:
+        return identity.using(dtype).sum(input, dim=dim or (), keepdim=keepdim, mean=True)
     return raw["mean"](cast(input, dtype), dim or (), keepdim)
 
 
-@replaces("nansum", integers=True, composed=True)
-def _nansum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-    return torch.sum(input.masked_fill(input.isnan(), 0), dim, keepdim, dtype=dtype)
+_without_nan = Formula(lambda x: where(is_nan(x), 0, x))
+
+
+@lowers("nansum", integers=True)
+def _nansum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+    if (dtype or input.dtype) in WORDS:
+        return _without_nan.using(dtype).sum(input, dim=dim or (), keepdim=keepdim)
+    return _sum(_without_nan(input), dim, keepdim, dtype=dtype)
 
 
 def _running(name: str) -> None:
-    @replaces(name, integers=True)
+    @lowers(name, integers=True)
     def run(input: Tensor, dim: int, *, dtype: Any = None) -> Any:
         input = cast(input, dtype)
         if not is_inexact(input.dtype):
@@ -48,74 +68,125 @@ _running("cumsum")
 _running("cumprod")
 
 
-@replaces("prod", integers=True, composed=True)
+@lowers("prod", integers=True)
 def _prod(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: Any = None
-) -> Tensor:
+) -> Any:
+    input = cast(input, dtype)
     if dim is None or not input.dim():
         input, dim, keepdim = input.reshape(-1), 0, False
-    if input.size(dim) == 0:
-        return torch.ones_like(input.sum(dim, keepdim, dtype=dtype))
-    last = input.cumprod(dim, dtype=dtype).narrow(dim, -1, 1)
-    return (last if keepdim else last.squeeze(dim)).clone()
+    if not is_inexact(input.dtype):
+        return torch.prod(input, dim, keepdim, dtype=dtype)
+    return raw["_product"](input, dim, keepdim)
 
 
-def _moments(
-    input: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False
+_shift = Formula(lambda top: where(is_infinite(top), 0, top))
+_shifted_power = Formula(lambda x, shift: (x - shift).exp())
+_shifted_log = Formula(lambda total, shift: total.log() + shift)
+
+
+@lowers("logsumexp")
+def _logsumexp(input: Tensor, dim: Sequence[int], keepdim: bool = False) -> Any:
+    input = floating(input)
+    if input.numel() == 0:
+        return step("log", raw["sum"](input, dim, keepdim))
+    shift = _shift(extreme("amax", input, dim, True))
+    total = _shifted_power.sum(input, shift, dim=dim, keepdim=keepdim)
+    return _shifted_log(total, shift.reshape(total.shape))
+
+
+@Formula
+def _squared_deviation(x: Value, mean: Value) -> Value:
+    deviation = x - mean
+    return deviation * deviation
+
+
+def _variance(squares: Value, count: Value, correction: Value) -> Value:
+    return squares / (count - correction).maximum(0)
+
+
+_SPREADS = {"var": Formula(_variance), "std": Formula(lambda a, b, c: _variance(a, b, c).sqrt())}
+
+
+def spread(
+    name: str, input: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """The variance and the mean, in two passes of float64, where no float32's square overflows."""
+    """The "var" or the "std", and the mean: two passes of float64, where no float32 overflows."""
     if not input.is_floating_point():
-        raise BadTypeError(f"var: input must be floating, got {name_of(input.dtype)}")
-    input = input.double()
-    mean = input.mean(dim, keepdim=True)
-    squares = torch.sum((input - mean).square(), dim, keepdim)
-    count = squares.new_full((), input.numel() // max(mean.numel(), 1))
-    freedom = (count - (1 if correction is None else correction)).clamp(min=0)
-    return squares / freedom, mean.view(squares.shape)
-
-
-def _spread(name: str) -> None:
-    @replaces(f"{name}_mean", composed=True)
-    def with_mean(input: Tensor, *args: Any, **options: Any) -> tuple[Tensor, Tensor]:
-        variance, mean = _moments(input, *args, **options)
-        return (variance if name == "var" else variance.sqrt()).to(input.dtype), mean.to(
-            input.dtype
-        )
-
-    replaces(name, composed=True)(lambda *args, **options: with_mean(*args, **options)[0])
-
-
-_spread("var")
-_spread("std")
-
-
-@replaces("histc", composed=True)
-def _histc(input: Tensor, bins: int = 100, min: Any = 0, max: Any = 0) -> Tensor:
-    values = input.double().flatten()
-    low, high = (
-        values.aminmax()
-        if min == max and values.numel()
-        else map(values.new_full, [(), ()], (min, max))
+        raise BadTypeError(f"{name}: input must be floating, got {name_of(input.dtype)}")
+    mean = identity.using(torch.float64).sum(input, dim=dim or (), keepdim=True, mean=True)
+    squares = _squared_deviation.using(torch.float64).sum(
+        input, mean, dim=dim or (), keepdim=keepdim
     )
-    if low == high:
-        low, high = low - 1, high + 1
-    if not (bins > 0 and low < high and (high - low).isfinite()):
-        raise BadValueError(
-            f"histc: needs bins and a finite range, got {bins} from {low} to {high}"
-        )
-    places = (values[(low <= values) & (values <= high)] - low) * bins / (high - low)
-    return places.long().clamp(max=bins - 1).bincount(minlength=bins).to(input.dtype)
+    count = input.numel() // max(mean.numel(), 1)
+    found = _SPREADS[name].using(torch.float64, input.dtype)(
+        squares, count, 1 if correction is None else correction
+    )
+    return found, cast(mean.reshape(squares.shape), input.dtype)
 
 
-@replaces("linalg_vector_norm norm", composed=True)
+for _name in _SPREADS:
+    lowers(f"{_name}_mean")(functools.partial(spread, _name))
+lowers("var")(lambda *args, **options: spread("var", *args, **options)[0])
+lowers("std")(lambda *args, **options: spread("std", *args, **options)[0])
+
+
+@Formula
+def _widened(low: Value, high: Value) -> tuple[Value, Value]:
+    is_point = low.equals(high)
+    return where(is_point, low - 1, low), where(is_point, high + 1, high)
+
+
+_bad_range = Formula(lambda low, high: ~(low < high) | is_infinite(high - low))
+
+
+@Formula
+def _bin(x: Value, low: Value, high: Value, bins: Value) -> Value:
+    """What lies outside the range goes to one more bin."""
+    place = ((x - low) * bins / (high - low)).minimum(bins - 1)
+    return where((low <= x) & (x <= high), place, bins)
+
+
+@lowers("histc")
+def _histc(input: Tensor, bins: int = 100, min: Any = 0, max: Any = 0) -> Tensor:
+    if bins <= 0:
+        raise BadValueError(f"histc: bins must be positive, got {bins}")
+    if min == max and input.numel():
+        values = input if input.is_floating_point() else cast(input, torch.float64)
+        min, max = extreme("amin", values), extreme("amax", values)
+    low, high = _widened.using(torch.float64)(min, max)
+    _bad_range.refuse(low, high, because="histc: the range must be finite, and in order")
+    places = _bin.using(torch.float64, torch.int32 if bins < 1 << 31 else torch.int64)(
+        input, low, high, bins
+    )
+    return cast(places.reshape(-1).bincount(minlength=bins + 1)[:bins].clone(), input.dtype)
+
+
+_magnitude = Formula(abs)
+_root = Formula(lambda total, ord: total.pow(1 / ord))
+
+
+@functools.lru_cache
+def _negative_power(ord: float) -> Formula:
+    power = SHORT_POWERS.get(ord, lambda x: x.pow(ord))
+    return Formula(lambda x: power(abs(x)))
+
+
+@lowers("linalg_vector_norm norm")
 def _norm(
     input: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Any:
-    input, ord, dim = input.to(dtype), 2 if ord is None else ord, dim or ()
+    input, ord, dim = cast(input, dtype), 2 if ord is None else ord, dim or ()
+    if ord in (1, 2, math.inf) or not input.is_floating_point():
+        return raw["norm"](input, float(ord), dim, keepdim)
     if ord > 0:
-        return call("norm", input, float(ord), dim, keepdim)
+        total = single("magnitude_power", 2).sum(input, ord, dim=dim, keepdim=keepdim)
+        return step("magnitude_power", total, exact.nearest(1 / Fraction(ord)))
     if ord == 0:
-        return torch.sum(input != 0, dim, keepdim, dtype=input.dtype)
+        return differs.sum(input, 0, dim=dim, keepdim=keepdim)
     if ord == -math.inf:
-        return input.abs().amin(dim, keepdim)
-    return input.abs().pow(ord).sum(dim, keepdim).pow(input.new_full((), ord).reciprocal())
+        return extreme("amin", _magnitude(input), dim, keepdim)
+    return _root(_negative_power(float(ord)).sum(input, dim=dim, keepdim=keepdim), ord)
+
+
+lowers("dist")(lambda input, other, p=2: _norm(step("subtract", input, other), p))

@@ -14,10 +14,11 @@ from torch import Tensor
 from samebits._core.dtypes import name_of
 from samebits._core.errors import BadIndexError, BadTypeError, BadValueError
 from samebits._core.native import raw
-from samebits._lowerings.filling import Target, fill, writing
-from samebits._lowerings.operands import WORDS, as_words, cast, is_inexact, pointwise, require
+from samebits._lowerings.filling import fill, writing
+from samebits._lowerings.formulas import Target, step
+from samebits._lowerings.operands import WORDS, as_words, cast, is_inexact, require
 from samebits._lowerings.ordering import from_ranks, ranks
-from samebits._lowerings.table import NotCoveredError, replaces
+from samebits._lowerings.table import NotCoveredError, lowers
 
 
 def _groups(keys: Tensor, limit: int) -> Any:
@@ -75,7 +76,7 @@ def _write(
     elif is_inexact(target.dtype):
         require(target.dtype)
         rows = raw["embedding_backward"](rows, group, len(distinct), None, False)
-        rows = pointwise("add", target[places].reshape(rows.shape), rows)
+        rows = step("add", target[places].reshape(rows.shape), rows)
     else:
         rows = target[places].reshape(len(distinct), -1).index_add(0, group, rows)
     target.index_put_(places, rows.reshape(-1, *rest))
@@ -85,7 +86,7 @@ def _target(input: Tensor, into: Target) -> Tensor:
     return input.clone() if into is None else into
 
 
-@replaces("index_put _index_put_impl _unsafe_index_put", moves=True)
+@lowers("index_put _index_put_impl _unsafe_index_put", moves=True)
 def _index_put(
     input: Tensor,
     indices: Sequence[Tensor | None],
@@ -132,7 +133,7 @@ def _index_put(
     return target
 
 
-@replaces("put", moves=True)
+@lowers("put", moves=True)
 def _put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     target = input.clone(memory_format=torch.contiguous_format)
     _write("put", target.view(-1), [index], source.reshape(index.shape), accumulate, wraps=True)
@@ -152,7 +153,7 @@ def _along(
     return target
 
 
-@replaces("index_copy", moves=True)
+@lowers("index_copy", moves=True)
 def _index_copy(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, into: Target = None
 ) -> Tensor:
@@ -161,11 +162,11 @@ def _index_copy(
     return _along("index_copy", _target(input, into), dim, index, source, accumulate=False)
 
 
-@replaces("index_add", integers=True)
+@lowers("index_add", integers=True)
 def _index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1, into: Target = None
 ) -> Tensor:
-    source = source if alpha == 1 else pointwise("multiply", source, alpha)
+    source = source if alpha == 1 else step("multiply", source, alpha)
     return _along("index_add", _target(input, into), dim, index, source, accumulate=True)
 
 
@@ -189,7 +190,7 @@ def _elementwise(
     return target
 
 
-@replaces("scatter", moves=True)
+@lowers("scatter", moves=True)
 def _scatter(
     input: Tensor,
     dim: int,
@@ -211,14 +212,14 @@ def _scatter(
     return _elementwise("scatter", target, dim, index, source, accumulate=reduce is not None)
 
 
-@replaces("scatter_add", integers=True)
+@lowers("scatter_add", integers=True)
 def _scatter_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, into: Target = None
 ) -> Tensor:
     return _elementwise("scatter_add", _target(input, into), dim, index, source, accumulate=True)
 
 
-@replaces("scatter_reduce", integers=True)
+@lowers("scatter_reduce", integers=True)
 def _scatter_reduce(
     input: Tensor,
     dim: int,
@@ -242,11 +243,11 @@ def _scatter_reduce(
         return total
     counts = torch.full_like(input, int(include_self), dtype=torch.int64)
     counts.scatter_add_(dim, index, torch.ones_like(index, dtype=torch.int64))
-    return pointwise("divide", total, cast(counts.clamp_(min=1), input.dtype))
+    return step("divide", total, cast(counts.clamp_(min=1), input.dtype))
 
 
 def _padding(name: str, dims: int) -> None:
-    @replaces(f"{name}_backward")
+    @lowers(f"{name}_backward")
     def backward(grad: Tensor, input: Tensor, padding: Sequence[int]) -> Tensor:
         sizes = input.shape[-dims:]
         places = torch.arange(math.prod(sizes), device=grad.device).view(1, *sizes)

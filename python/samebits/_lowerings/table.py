@@ -12,7 +12,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class NotCoveredError(Exception):
-    """A replacement has met a dtype or an option that it lacks. It has changed nothing yet.
+    """A lowering has met a dtype or an option that it lacks. It has changed nothing yet.
 
     The text completes "is not covered", as in "for float16".
     """
@@ -23,27 +23,25 @@ class Rule:
     """What becomes of an operator.
 
     Attributes:
-        run: Takes its place, with its arguments less any `out`. If it has a keyword `into`, an
-            in-place call names its target there, and may be given that back. Without `run`, the
-            operator passes through if `moves` or `integers` says so.
+        run: Its lowering, which takes its arguments less any `out`. It runs outside the mode, and
+            may ask torch only for moves and integer work. If it has a keyword `into`, an in-place
+            call names its target there, and may be given that back. Without `run`, the operator
+            passes through if `moves` or `integers` says so.
         moves: It only moves data, whatever the dtype. A `run` then rounds what has to be converted
             on the way, or settles the order of writes.
         integers: It passes through when no argument is floating.
-        composed: `run` is written in torch's operators, which meet this table in turn. Any other
-            runs outside the mode, and may ask torch only for moves and integer work.
-        borrowed: `run` is torch's own decomposition, and takes the overload first, and any `out`.
         early: torch would break it up by device or layout, so it is caught above autograd. `run`
-            is composed, and differentiable.
+            stays inside the mode, and is written in operators that are differentiable.
         draws: Its result is random, and its tensors may be uninitialised.
+        inert: Its kernels call no other operator on values, so it need not be looked at.
     """
 
     run: Callable[..., Any] | None = None
     moves: bool = False
     integers: bool = False
-    composed: bool = False
-    borrowed: bool = False
     early: bool = False
     draws: bool = False
+    inert: bool = False
 
 
 TABLE: dict[str, Rule] = {}
@@ -56,8 +54,8 @@ def enter(names: str, rule: Rule) -> None:
             raise KeyError(f"{name} has two rules")
 
 
-def replaces(names: str, **traits: bool) -> Callable[[Function], Function]:
-    """Enters a function as the `run` of some operators."""
+def lowers(names: str, **traits: bool) -> Callable[[Function], Function]:
+    """Enters a function as the lowering of some operators."""
 
     def decorate(function: Function) -> Function:
         enter(names, Rule(function, **traits))

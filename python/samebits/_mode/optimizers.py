@@ -10,10 +10,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
 from samebits._core.errors import BadTypeError, BadValueError
-from samebits._mode.dispatch import Mode, current
+from samebits._mode.keys import suspended
+from samebits._mode.state import current
+from samebits._mode.witness import Witness
+from samebits._torch import private
 from samebits.optim import _steps
 
 Optimizer = torch.optim.Optimizer
@@ -38,49 +40,67 @@ def _is_covered(optimizer: Optimizer) -> bool:
     if step.__module__.startswith("samebits."):
         return True
     is_stock = any(step is inspect.unwrap(each.step) for each in STEPS)
-    return is_stock and inspect.unwrap(kind._init_group).__module__ == __name__
+    return is_stock and inspect.unwrap(getattr(kind, private.GATHERER)).__module__ == __name__
+
+
+def _witness() -> Witness | None:
+    block = None if torch.compiler.is_dynamo_compiling() else current()
+    return None if block is None else block.witness
 
 
 def before_step(optimizer: Optimizer, *_: Any) -> None:
     """A hook that reports any other optimizer."""
-    if (mode := current()) is not None and not _is_covered(optimizer):
-        mode.witness.gap(_name(optimizer), "")
+    if (witness := _witness()) is not None and not _is_covered(optimizer):
+        witness.gap(_name(optimizer), "")
 
 
 def after_step(optimizer: Optimizer, *_: Any) -> None:
     """A hook that records the new parameters, which no dispatch mode sees being written."""
-    if (mode := current()) is not None and mode.records:
+    if (witness := _witness()) is not None and witness.audit is not None:
         params = [param for group in optimizer.param_groups for param in group["params"]]
         rates = [group.get("lr") for group in optimizer.param_groups]
-        with _disable_current_modes():
-            inputs = mode.witness.digest([[param.grad for param in params], rates])
-            mode.witness.record(_name(optimizer), inputs, params)
+        with private.without_dispatch_modes():
+            inputs = witness.digest([[param.grad for param in params], rates])
+            witness.record(_name(optimizer), inputs, params)
 
 
-def _take(step: Callable[[Optimizer], None], optimizer: Optimizer, mode: Mode) -> bool:
+def _take(step: Callable[[Optimizer], None], optimizer: Optimizer, witness: Witness) -> bool:
     if not _is_covered(optimizer):
         return False
     if any(getattr(optimizer, key, None) is not None for key in ("grad_scale", "found_inf")):
-        mode.witness.gap(_name(optimizer), "with fused=True under a GradScaler")
+        witness.gap(_name(optimizer), "with fused=True under a GradScaler")
         return False
     try:
-        step(optimizer)
+        suspended(step)(optimizer)
     except (BadTypeError, BadValueError) as error:  # It checks everything before it writes.
-        mode.witness.gap(_name(optimizer), f"as it is ({error})")
+        witness.gap(_name(optimizer), f"as it is ({error})")
         return False
     return True
 
 
-def gatherer(kind: Any) -> Callable[..., Any]:
-    """What stands in for a class's `_init_group`."""
-    stock = kind._init_group
+def _gatherer(kind: Any) -> Any:
+    stock = getattr(kind, private.GATHERER)
 
-    def init_group(optimizer: Optimizer, group: Any, *lists: Any) -> Any:
-        if (mode := current()) is not None:
+    def gather(optimizer: Optimizer, group: Any, *lists: Any) -> Any:
+        if (witness := _witness()) is not None:
             if group is optimizer.param_groups[0]:
-                _taken[optimizer] = _take(STEPS[kind], optimizer, mode)
+                _taken[optimizer] = _take(STEPS[kind], optimizer, witness)
             if _taken.get(optimizer):
                 return False
         return stock(optimizer, group, *lists)
 
-    return init_group
+    vars(gather)["replaces"] = vars(kind).get(private.GATHERER)
+    return gather
+
+
+def take_over(kind: Any, wanted: bool) -> None:
+    """Gives a class our `_init_group`, or gives it back what it had."""
+    own: Any = vars(kind).get(private.GATHERER)
+    is_ours = getattr(own, "__module__", None) == __name__
+    if wanted and not is_ours:
+        setattr(kind, private.GATHERER, _gatherer(kind))
+    elif is_ours and not wanted:
+        if own.replaces is None:
+            delattr(kind, private.GATHERER)
+        else:
+            setattr(kind, private.GATHERER, own.replaces)

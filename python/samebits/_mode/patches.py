@@ -1,13 +1,11 @@
-"""Entering and leaving, with the changes to torch that a dispatch mode cannot make.
+"""The changes to torch's Python that no dispatch key can make.
 
-They hold for the whole process while any thread is inside, so each behaves as stock torch on a
-thread that is not.
+They hold for the whole process, so each behaves as stock torch on a thread that is not in a block.
 """
 
-import contextlib
-import threading
-import warnings
-from collections.abc import Iterator
+import functools
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,45 +13,10 @@ from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
-from torch.utils._python_dispatch import (
-    _disable_current_modes,
-    _get_current_dispatch_mode,
-    _pop_mode_temporarily,
-)
 
-import samebits._torch.operators  # noqa: F401
-from samebits._lowerings.table import TABLE
 from samebits._mode import optimizers
-from samebits._mode.audit import Audit
-from samebits._mode.dispatch import Mode, current
-from samebits._mode.overloads import COMPOSITE, overload_of
-from samebits._mode.witness import Witness
-
-_TRANSFORMS = "FuncTorchDynamicLayerFrontMode"
-
-
-def _override(library: torch.library.Library, op: Any) -> None:
-    overload = overload_of(op)
-
-    def kernel(*args: Any, **kwargs: Any) -> Any:
-        if (mode := current()) is None:
-            return op._op_dk(COMPOSITE, *args, **kwargs)
-        return mode.run_early(overload, args, kwargs)
-
-    def under_transform(keys: Any, *args: Any, **kwargs: Any) -> Any:
-        if (mode := current()) is None:
-            return transformed.call_boxed(keys, *args, **kwargs)
-        mode.witness.gap(overload.name, "under torch.func")
-        with _disable_current_modes():
-            return transformed.call_boxed(keys, *args, **kwargs)
-
-    if overload.outs:  # Those have no gradient, and reach the mode whole or as one product.
-        return
-    for key in ("AutogradCPU", "AutogradCUDA"):
-        library.impl(op, kernel, key)  # type: ignore[no-untyped-call]
-    # vmap and its kin come before autograd, and break these operators up in their own ways.
-    transformed = torch.library.get_kernel(op, _TRANSFORMS)
-    library.impl(op, under_transform, _TRANSFORMS, with_keyset=True)  # type: ignore[no-untyped-call]
+from samebits._mode.state import THREAD
+from samebits._torch import private
 
 
 class _UnlessInside:
@@ -63,77 +26,33 @@ class _UnlessInside:
         self.outside = outside
 
     def __bool__(self) -> bool:
-        return current() is None and bool(self.outside)
+        return not THREAD.blocks and bool(self.outside)
 
 
-def _restore_fast_path() -> None:
-    if isinstance(setting := torch.backends.mha.get_fastpath_enabled(), _UnlessInside):
-        torch.backends.mha.set_fastpath_enabled(setting.outside)
+def _or_inside(question: Callable[[], bool]) -> Callable[[], bool]:
+    return functools.wraps(question)(lambda: bool(THREAD.blocks) or question())
 
 
-def _patch(undo: contextlib.ExitStack) -> None:
-    def replace(owner: Any, name: str, value: Any) -> None:
-        if name in vars(owner):
-            undo.callback(setattr, owner, name, getattr(owner, name))
-        else:
-            undo.callback(delattr, owner, name)
-        setattr(owner, name, value)
+@functools.cache
+def _patch_for_good() -> None:
+    # Removing a hook would break another thread's step, which may be iterating over them.
+    register_optimizer_step_pre_hook(optimizers.before_step)
+    register_optimizer_step_post_hook(optimizers.after_step)
+    # torch.compile leaves code as it is under a dispatch mode, and so it must in a block.
+    for module in filter(None, map(sys.modules.get, private.ASKERS_OF_DISPATCH_MODES)):
+        for name in private.QUESTIONS_OF_DISPATCH_MODES:
+            if hasattr(module, name):
+                setattr(module, name, _or_inside(getattr(module, name)))
 
-    library = undo.enter_context(torch.library._scoped_library("aten", "IMPL"))
-    for name, rule in TABLE.items():
-        if rule.early and (packet := getattr(torch.ops.aten, name, None)) is not None:
-            for overload in packet.overloads():
-                _override(library, getattr(packet, overload))
 
-    undo.callback(register_optimizer_step_pre_hook(optimizers.before_step).remove)
-    undo.callback(register_optimizer_step_post_hook(optimizers.after_step).remove)
+def apply(wanted: bool) -> None:
+    """Puts the changes in place, or takes away those that torch.compile would otherwise meet."""
+    if wanted:
+        _patch_for_good()
     for kind in optimizers.STEPS:
-        replace(kind, "_init_group", optimizers.gatherer(kind))
-
+        optimizers.take_over(kind, wanted)
     # In inference, torch's transformer layers would each run as one fused operator.
-    setting: Any = _UnlessInside(torch.backends.mha.get_fastpath_enabled())
-    torch.backends.mha.set_fastpath_enabled(setting)
-    undo.callback(_restore_fast_path)
-
-
-class _Patches:
-    """In place from the first entry of any thread to the last exit."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._undo = contextlib.ExitStack()
-        # torch warns, once in a process, that an override hides a kernel of its own.
-        with warnings.catch_warnings(action="ignore"), self:
-            pass
-
-    def __enter__(self) -> None:
-        with self._lock, contextlib.ExitStack() as undo:
-            if self._users == 0:
-                _patch(undo)
-                self._undo = undo.pop_all()
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._undo.close()
-
-
-_PATCHES = _Patches()
-
-
-@contextlib.contextmanager
-def inside(strict: bool, audit: Audit | None) -> Iterator[None]:
-    """The mode. It takes the place of an enclosing one, whose audit it carries on."""
-    with _PATCHES, contextlib.ExitStack() as stack:
-        witness = Witness(strict, audit)
-        if isinstance(outer := _get_current_dispatch_mode(), Mode):
-            stack.enter_context(_pop_mode_temporarily())
-            if audit is None and outer.records:
-                witness = outer.witness
-        # TorchScript's optimizer fuses operators out of sight, and has derivatives of its own.
-        stack.enter_context(torch.jit.optimized_execution(False))  # type: ignore[attr-defined]
-        with Mode(witness, records=witness.audit is not None):
-            yield
+    setting: Any = torch.backends.mha.get_fastpath_enabled()
+    if wanted != isinstance(setting, _UnlessInside):
+        changed: Any = _UnlessInside(setting) if wanted else setting.outside
+        torch.backends.mha.set_fastpath_enabled(changed)

@@ -1,55 +1,66 @@
 """Unmodified PyTorch code on samebits."""
 
 import contextlib
+import functools
 import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from samebits._core import native
 from samebits._core.errors import BadTypeError, Error
 from samebits._mode.audit import Audit
+from samebits._mode.state import LOCK, THREAD, Block
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _require_torch(name: str) -> None:
-    try:
-        importlib.import_module("torch")
-    except ImportError as error:
-        raise Error(f"{name}: torch is not installed") from error
-
-
-def _inside(name: str, strict: bool, record: Audit | None) -> Any:
-    _require_torch(name)
-    from samebits._mode.patches import inside
-
-    return inside(strict, record)
+@functools.cache
+def _blocks(name: str) -> Any:
+    with LOCK:  # A fork in the middle of an import would leave the child half a module.
+        try:
+            importlib.import_module("torch")
+        except ImportError as error:
+            raise Error(f"{name}: torch is not installed") from error
+        return importlib.import_module("samebits._mode.blocks")
 
 
 class _Block(contextlib.AbstractContextManager[None]):
-    def __init__(self, strict: bool) -> None:
+    def __init__(self, strict: bool, record: Audit | None = None) -> None:
         self._strict = strict
-        self._entered: list[Any] = []
+        self._record = record
+        self._entered: dict[Block, None] = {}
 
     def __enter__(self) -> None:
-        inside = _inside("reproducible", self._strict, None)
-        inside.__enter__()
-        self._entered.append(inside)
+        blocks = _blocks("reproducible" if self._record is None else "audit")
+        block = blocks.new(self._strict, self._record)
+        self._entered[block] = None
+        try:
+            blocks.enter(block)
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
 
-    def __exit__(self, *error: object) -> None:
-        self._entered.pop().__exit__(*error)
+    def _leave(self, kind: object, *_: object) -> None:
+        entered = list(self._entered)
+        for block in ([each for each in entered if each.siblings is THREAD.blocks] or entered)[-1:]:
+            _blocks("reproducible").leave(block, has_failed=kind is not None)
+            del self._entered[block]
+
+    # Ctrl-C can stop a Python function before its first line.
+    __exit__: Any = native.module().insistent(_leave)
 
     def __call__(self, function: Function) -> Function:
         """Runs a function inside a block, or a generator from each resumption to its `yield`."""
-        _require_torch("reproducible")
-        from torch.utils._contextlib import context_decorator
+        _blocks("reproducible")
+        from samebits._torch.private import context_decorator
 
         if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
             raise BadTypeError(
                 "reproducible: a block holds for a whole thread, so it cannot decorate an async"
                 " function; put `with` around the parts that do not await"
             )
-        wrapped: Function = context_decorator(lambda: _Block(self._strict), function)  # type: ignore[no-untyped-call]
+        wrapped: Function = context_decorator(lambda: _Block(self._strict), function)
         return wrapped
 
 
@@ -94,7 +105,7 @@ def audit(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Audit:
         raise BadTypeError(f"audit: fn must be callable, got {type(fn).__name__}")
     record = Audit()
     try:
-        with _inside("audit", False, record):
+        with _Block(False, record):
             record.result = fn(*args, **kwargs)
     except Exception as error:
         error.add_note(f"Until then, samebits.audit had found {record}")

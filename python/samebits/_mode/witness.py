@@ -2,21 +2,21 @@
 
 import contextlib
 import inspect
+import traceback
 import warnings
 from types import FrameType
 from typing import Any
 
-import torch
-
 from samebits._core.errors import BadTypeError, Error
 from samebits._core.fingerprint import fingerprint
 from samebits._mode.audit import Audit, Gap, Step
+from samebits._torch import private
 
 _NOT_USERS = ("torch", "samebits", "contextlib")
 
 
 def _users_frame() -> FrameType | None:
-    """The innermost caller outside torch and samebits. A GPU's backward thread has none."""
+    """The innermost caller outside torch and samebits. A thread of torch's own has none."""
     frame = inspect.currentframe()
     while (
         frame is not None and str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_USERS
@@ -25,13 +25,20 @@ def _users_frame() -> FrameType | None:
     return frame
 
 
+def _is_printing() -> bool:
+    return any(
+        frame.f_globals.get("__name__") == private.PRINTER
+        for frame, _ in traceback.walk_stack(None)
+    )
+
+
 def _line(frame: FrameType | None) -> tuple[str, int]:
     return ("<backward>", 0) if frame is None else (frame.f_code.co_filename, frame.f_lineno)
 
 
 def _source() -> str:
     file, line = _line(_users_frame())
-    node = torch._C._current_autograd_node()
+    node = private.current_autograd_node()
     return f"{file}:{line}" + ("" if node is None else f", in {node.name()}")
 
 
@@ -45,6 +52,8 @@ class Witness:
 
     def gap(self, operator: str, detail: str) -> None:
         """Hears that stock torch is about to run something."""
+        if _is_printing():
+            return
         gap = Gap(operator, detail, _source())
         identity = (operator, detail) if self.audit is None else gap
         if self._strict and self.audit is None:
@@ -67,7 +76,7 @@ class Witness:
     def digest(self, values: Any) -> str:
         """The fingerprint of the tensors and numbers in a nest, less any that have none."""
         parts = []
-        for each in torch.utils._pytree.tree_leaves(values):
+        for each in private.leaves_of(values):
             if each is not None:
                 with contextlib.suppress(BadTypeError):
                     parts.append(fingerprint(each))

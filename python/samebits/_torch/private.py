@@ -3,12 +3,15 @@
 A name that this torch lacks is listed in `MISSING`, and raises when it is called.
 """
 
+import ctypes
+import operator
 import pkgutil
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from samebits._core import dtypes
 from samebits._core.errors import Error
 
 MISSING: list[str] = []
@@ -29,12 +32,149 @@ def _find(name: str) -> Any:
         return _lacking(name.replace(":", "."))
 
 
+def _attribute(example: Any, name: str) -> Any:
+    """What reads an attribute of objects like this one."""
+    if hasattr(example, name):
+        return operator.attrgetter(name)
+    return _lacking(f"{getattr(example, '__name__', type(example).__name__)}.{name}")
+
+
+# ---- What watches or changes a thread's calls ----
+
+are_transforms_active = _find("torch._C:_are_functorch_transforms_active")
+count_dispatch_modes = _find("torch._C:_len_torch_dispatch_stack")
+count_function_modes = _find("torch._C:_len_torch_function_stack")
+default_device = _find("torch._C:_get_default_device")
+is_autocasting = _find("torch._C:_is_any_autocast_enabled")
+is_multithreading = _find("torch._C:_is_multithreading_enabled")
+is_optimizing_scripts = _find("torch._C:_get_graph_executor_optimize")
+optimize_scripts = _find("torch._C:_set_graph_executor_optimize")
+current_autograd_node = _find("torch._C:_current_autograd_node")
+
+# For the bindings: the questions that send a call through torch.library, and where forward mode
+# keeps its level.
+WATCHERS = count_dispatch_modes, _find("torch._C:_is_tracing"), are_transforms_active
+_find("torch.autograd.forward_ad:_current_level")
+FORWARD_AD = vars(torch.autograd.forward_ad), "_current_level"
+
+# ---- Dispatch modes ----
+
+DispatchMode = _find("torch.utils._python_dispatch:TorchDispatchMode")
+dispatch_mode_at = _find("torch._C:_get_dispatch_stack_at")
+push_dispatch_mode = _find("torch._C:_push_on_torch_dispatch_stack")
+pop_dispatch_mode = _find("torch._C:_pop_torch_dispatch_stack")
+without_dispatch_modes = _find("torch.utils._python_dispatch:_disable_current_modes")
+
+# torch.compile asks one of these whether to skip a function. It imports them from the first module.
+ASKERS_OF_DISPATCH_MODES = "torch.utils._python_dispatch", "torch._dynamo.convert_frame"
+QUESTIONS_OF_DISPATCH_MODES = (
+    "is_in_any_mode_without_ignore_compile_internals",
+    "any_torch_dispatch_mode_on_stack",
+)
+_find(f"{ASKERS_OF_DISPATCH_MODES[0]}:{QUESTIONS_OF_DISPATCH_MODES[0]}")
+
+# Printing a tensor turns the dispatch modes off.
+PRINTER = "torch._tensor_str"
+_find(f"{PRINTER}:_str")
+
+# ---- The dispatcher ----
+
+UPPER, LOWER = "TESTING_ONLY_GenericMode", "Fake"
+
+key_named = _find("torch._C:_parse_dispatch_key")
+include_key = _find("torch._C:_dispatch_tls_set_dispatch_key_included")
+is_key_included = _find("torch._C:_dispatch_tls_is_dispatch_key_included")
+all_operator_names = _find("torch._C:_dispatch_get_all_op_names")
+has_kernel = _find("torch._C:_dispatch_has_kernel")
+has_kernel_for = _find("torch._C:_dispatch_has_kernel_for_dispatch_key")
+has_fallback = _find("torch._C:_dispatch_has_backend_fallback")
+HigherOrderOperator = _find("torch._ops:HigherOrderOperator")
 ORDERED_EFFECT = _find("torch._library.effects:EffectType.ORDERED")
+
+schema_of = _attribute(torch.ops.aten.add.Tensor, "_schema")
+# Takes an operator to a function of a key and the arguments, which calls that key's kernel.
+keyed_call_of = _attribute(torch.ops.aten.add.Tensor, "_op_dk")
+
+_KeySet = _find("torch._C:DispatchKeySet")
+_kernels_for = _find("torch._C:_dispatch_get_registrations_for_dispatch_key")
+_higher_order_operators = _find("torch._ops:_higher_order_ops")
+_passed_by_later_ones = _find("torch._ops:_HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS")
+
+
+def is_idle_below_python(name: str) -> bool:
+    """Whether torch has a key, makes no use of it, and runs dispatch modes and subclasses first."""
+    key, python = key_named(name), key_named("Python")
+    if key is None or has_fallback(key) or _kernels_for(name):
+        return False
+    return bool((_KeySet(key) | _KeySet(python)).highestPriorityTypeId() == python)
+
+
+def is_composite(name: str) -> bool:
+    """Whether other operators define this one, on the CPU at least."""
+    return bool(
+        has_kernel(name)
+        and has_kernel_for(name, "CompositeImplicitAutograd")
+        and not has_kernel_for(name, "CPU")
+    )
+
+
+def let_higher_order_operators_pass(key: Any) -> None:
+    """Such as torch.cond, which has a dispatcher of its own in Python."""
+    _passed_by_later_ones.append(key)
+    for each in list(_higher_order_operators.values()):
+        each.fallthrough(key)
+
+
+# ---- Autograd, modules and optimizers ----
+
+context_decorator = _find("torch.utils._contextlib:context_decorator")
+leaves_of = _find("torch.utils._pytree:tree_leaves")
+
+_base_of = _attribute(torch.Tensor, "_base")
+_backward_class_of = _attribute(type("Function", (torch.autograd.Function,), {}), "_backward_cls")
+
+# An optimizer's step calls this method to gather its work.
+GATHERER = "_init_group"
+_find(f"torch.optim:Adam.{GATHERER}")
+_find(f"torch.optim:SGD.{GATHERER}")
+
+# samebits.nn overrides these.
+for _method in ("_apply", "_load_from_state_dict", "_replicate_for_data_parallel"):
+    _find(f"torch.nn:Module.{_method}")
+
+
+def base_of(tensor: torch.Tensor) -> Any:
+    """The tensor that this one is a view of, or itself."""
+    base = _base_of(tensor)
+    return tensor if base is None else base
 
 
 def autograd_function(name: str, forward: Any, backward: Any) -> Any:
     """The `apply` of a new `autograd.Function`, for calls that no transform is watching."""
     members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     function: Any = type(name, (torch.autograd.Function,), members)
-    function._backward_cls.apply = backward  # torch's own looks `backward` up each time.
+    _backward_class_of(function).apply = backward  # torch's own looks `backward` up each time.
     return super(torch.autograd.Function, function).apply
+
+
+# ---- Functions of torch's libraries, which the bindings call ----
+
+LIBRARY = _find("torch._C:__file__")
+
+_STABLE = "empty_strided get_data_ptr delete_tensor_object device_type_cpu device_type_cuda"
+_SYMBOLS = {
+    **{name: f"aoti_torch_{name}" for name in _STABLE.split()},
+    **{f"dtype_{name}": f"aoti_torch_dtype_{name}" for name in dtypes.NAMES},
+    "to_python": "_Z16THPVariable_WrapRKN2at10TensorBaseE",
+    "is_key_excluded": "_ZN3c104impl28tls_is_dispatch_key_excludedENS_11DispatchKeyE",
+    "set_key_excluded": "_ZN3c104impl29tls_set_dispatch_key_excludedENS_11DispatchKeyEb",
+}
+_library = ctypes.CDLL(LIBRARY)
+_refusals = {name: _lacking(each) for name, each in _SYMBOLS.items() if not hasattr(_library, each)}
+
+
+def address_of(name: str) -> int | None:
+    """That of a function, by our name for it."""
+    if name in _refusals:
+        _refusals[name]()
+    return ctypes.cast(_library[_SYMBOLS[name]], ctypes.c_void_p).value

@@ -1,0 +1,34 @@
+// A map program as text, which is how a lowering gives one. Its statements end in semicolons:
+//
+//   in float64; exp $0; multiply %0 -0.5; less %1 $1; store %1; store %2 bool;
+//
+// `in` names the dtype of the arithmetic, and may be left out. A step is the name of a formula and
+// then its arguments: an operand such as $0, an earlier step such as %0, or a number. `store` gives
+// a result, in the dtype of the arithmetic or in the one named.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "samebits/ops/internal/map.h"
+
+namespace samebits {
+
+struct MapResults {
+  static constexpr int kMost = 4;
+
+  int count = 0;
+  std::array<Map::Value, kMost> values;
+  std::array<DType, kMost> dtypes;
+};
+
+// Takes a leading `in` off the text, and returns its dtype.
+std::optional<DType> take_arithmetic(std::string_view& text);
+
+// Adds the steps of the rest to a map whose arithmetic is in `dtype`.
+MapResults add_steps(std::string_view text, std::span<const Map::Value> operands, DType dtype,
+                     Map& map);
+
+}  // namespace samebits

@@ -1,0 +1,71 @@
+#include "python/bindings/torch_results.h"
+
+#include <sys/mman.h>
+
+#include <string>
+
+#include "python/bindings/torch.h"
+
+namespace samebits::python {
+namespace {
+
+// Touching a fresh page costs more than most operators spend on it, and a huge one far less.
+void ask_for_huge_pages(void* data, size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (bytes >= 2 * kHugePage && std::align(kHugePage, kHugePage, data, bytes) != nullptr) {
+    madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
+}
+
+}  // namespace
+
+// The deleter of a result's owner, which remembers the tensor that torch made.
+struct TorchResults::Owner {
+  void operator()(Handle handle) const { destroy(handle); }
+
+  int32_t (*destroy)(Handle);
+  TensorView made;
+};
+
+TorchResults::TorchResults(const Object& names, Producer producer)
+    : producer_(std::move(producer)),
+      cpu_(c_function<int32_t (*)()>(names, "device_type_cpu")()),
+      cuda_(c_function<int32_t (*)()>(names, "device_type_cuda")()),
+      empty_strided_(c_function<decltype(empty_strided_)>(names, "empty_strided")),
+      data_of_(c_function<decltype(data_of_)>(names, "get_data_ptr")),
+      destroy_(c_function<decltype(destroy_)>(names, "delete_tensor_object")),
+      to_python_(c_function<decltype(to_python_)>(names, "to_python")) {
+  for (size_t i = 0; i < kDTypes.size(); ++i) {
+    dtypes_[i] =
+        c_function<int32_t (*)()>(names, ("dtype_" + std::string(kDTypes[i].name)).c_str())();
+  }
+}
+
+Tensor TorchResults::empty(const Dims& shape, const Dims& strides, DType dtype, Device device) {
+  const size_t bytes = numel(shape) * size_of(dtype);
+  Handle handle = nullptr;
+  const int32_t status = empty_strided_(shape.size(), shape.begin(), strides.begin(),
+                                        dtypes_[static_cast<size_t>(dtype)],
+                                        device.is_cuda() ? cuda_ : cpu_, device.index, &handle);
+  SAMEBITS_CHECK_AS(kMemory, status == 0, "cannot allocate ", bytes, " bytes on ", device);
+  void* data = nullptr;
+  data_of_(handle, &data);
+  if (!device.is_cuda()) ask_for_huge_pages(data, bytes);
+  const TensorView view(data, dtype, shape, strides, device);
+  return {view, std::shared_ptr<void>(handle, Owner{destroy_, view})};
+}
+
+std::shared_ptr<void> TorchResults::allocate(size_t bytes, Device device, Stream stream) {
+  return producer_.allocate(bytes, device, stream);
+}
+
+Object TorchResults::wrap(const Tensor& tensor) const {
+  const Owner* const owner = std::get_deleter<Owner>(tensor.owner());
+  const bool is_whole = owner != nullptr && tensor.data == owner->made.data &&
+                        tensor.dtype == owner->made.dtype && tensor.shape == owner->made.shape &&
+                        tensor.strides == owner->made.strides;
+  if (is_whole) return Object(to_python_(tensor.owner().get()));
+  return Object(PyObject_CallMethod(producer_.wrap(tensor).get(), "clone", nullptr));
+}
+
+}  // namespace samebits::python

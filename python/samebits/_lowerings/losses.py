@@ -1,0 +1,207 @@
+"""Losses, and the operators that autograd calls for their gradients."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits._core.dtypes import name_of
+from samebits._core.errors import BadTypeError, BadValueError
+from samebits._lowerings.activations import log_sigmoid
+from samebits._lowerings.arithmetic import sign
+from samebits._lowerings.formulas import Formula, Value, identity, step, where
+from samebits._lowerings.operands import cast
+from samebits._lowerings.table import lowers
+
+_NONE, _MEAN = 0, 1  # Among ATen's reductions.
+
+
+def _reduced(loss: Formula, reduction: int, *operands: Any) -> Any:
+    return loss(*operands) if reduction == _NONE else loss.sum(*operands, mean=reduction == _MEAN)
+
+
+def _share(total: float, input: Tensor, reduction: int) -> float:
+    """What each element gets of a factor."""
+    return total / max(input.numel(), 1) if reduction == _MEAN else total
+
+
+@Formula
+def _squared_error(x: Value, target: Value) -> Value:
+    error = x - target
+    return error * error
+
+
+@lowers("mse_loss")
+def _mse_loss(input: Tensor, target: Tensor, reduction: int = _MEAN) -> Any:
+    return _reduced(_squared_error, reduction, input, target)
+
+
+_squared_error_gradient = Formula(lambda x, target, grad, share: (x - target) * share * grad)
+
+
+@lowers("mse_loss_backward")
+def _mse_loss_backward(grad: Tensor, input: Tensor, target: Tensor, reduction: int) -> Any:
+    return _squared_error_gradient(input, target, grad, _share(2, input, reduction))
+
+
+@Formula
+def _huber(x: Value, target: Value, delta: Value, half_delta: Value) -> Value:
+    error = abs(x - target)
+    return where(error < delta, 0.5 * error * error, delta * (error - half_delta))
+
+
+@lowers("huber_loss")
+def _huber_loss(input: Tensor, target: Tensor, reduction: int = _MEAN, delta: float = 1) -> Any:
+    if not delta > 0:
+        raise BadValueError(f"huber_loss: delta must be positive, got {delta}")
+    return _reduced(_huber, reduction, input, target, delta, delta / 2)
+
+
+@Formula
+def _huber_gradient(x: Value, target: Value, grad: Value, share: Value, delta: Value) -> Value:
+    error, limit = x - target, share * grad * delta
+    return where(error < -delta, -limit, where(error > delta, limit, share * error * grad))
+
+
+@lowers("huber_loss_backward")
+def _huber_loss_backward(
+    grad: Tensor, input: Tensor, target: Tensor, reduction: int, delta: float
+) -> Any:
+    return _huber_gradient(input, target, grad, _share(1, input, reduction), delta)
+
+
+@Formula
+def _smooth_l1(x: Value, target: Value, beta: Value, half_beta: Value) -> Value:
+    error = abs(x - target)
+    return where(error < beta, 0.5 * (error * error) / beta, error - half_beta)
+
+
+@lowers("smooth_l1_loss")
+def _smooth_l1_loss(input: Tensor, target: Tensor, reduction: int = _MEAN, beta: float = 1) -> Any:
+    return _reduced(_smooth_l1, reduction, input, target, beta, beta / 2)
+
+
+@Formula
+def _smooth_l1_gradient(x: Value, target: Value, grad: Value, share: Value, beta: Value) -> Value:
+    error, each = x - target, share * grad
+    return where(abs(error) < beta, each * error / beta, each * sign(error))
+
+
+@lowers("smooth_l1_loss_backward")
+def _smooth_l1_loss_backward(
+    grad: Tensor, input: Tensor, target: Tensor, reduction: int, beta: float
+) -> Any:
+    return _smooth_l1_gradient(input, target, grad, _share(1, input, reduction), beta)
+
+
+def _or_one(weight: Tensor | None) -> Any:
+    return 1 if weight is None else weight
+
+
+outside_unit = Formula(lambda x: ~((x >= 0) & (x <= 1)))
+
+
+@Formula
+def _entropy(x: Value, target: Value, weight: Value) -> Value:
+    return ((target - 1) * (-x).log1p().maximum(-100) - target * x.log().maximum(-100)) * weight
+
+
+@lowers("binary_cross_entropy")
+def _binary_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = _MEAN
+) -> Any:
+    for each in (input, target):
+        outside_unit.refuse(
+            each, because="binary_cross_entropy: input and target must lie in [0, 1]"
+        )
+    return _reduced(_entropy, reduction, input, target, _or_one(weight))
+
+
+@Formula
+def _entropy_gradient(x: Value, target: Value, grad: Value, weight: Value, count: Value) -> Value:
+    return grad * (x - target) / (x * (1 - x)).maximum(1e-12) * weight / count
+
+
+@lowers("binary_cross_entropy_backward")
+def _binary_cross_entropy_backward(
+    grad: Tensor, input: Tensor, target: Tensor, weight: Any = None, reduction: int = _MEAN
+) -> Any:
+    count = input.numel() if reduction == _MEAN else 1
+    return _entropy_gradient(input, target, grad, _or_one(weight), count)
+
+
+_logistic = Formula(lambda x, target, weight: ((1 - target) * x - log_sigmoid(x)) * weight)
+
+
+@Formula
+def _tilted_logistic(x: Value, target: Value, weight: Value, pos_weight: Value) -> Value:
+    return ((1 - target) * x - ((pos_weight - 1) * target + 1) * log_sigmoid(x)) * weight
+
+
+@lowers("binary_cross_entropy_with_logits")
+def _binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Any = None,
+    pos_weight: Any = None,
+    reduction: int = _MEAN,
+) -> Any:
+    loss = _logistic if pos_weight is None else _tilted_logistic
+    operands = [input, target, _or_one(weight), *([] if pos_weight is None else [pos_weight])]
+    if all(each is None or each.dtype is target.dtype for each in (input, weight, pos_weight)):
+        return _reduced(loss, reduction, *operands)
+    losses = cast(loss.stepwise(*operands), target.dtype)
+    return losses if reduction == _NONE else _reduced(identity, reduction, losses)
+
+
+def _targets(input: Tensor, target: Tensor, weight: Any, ignored: int) -> tuple[int, Tensor, Any]:
+    """The dim of the classes, each target's class, and then whether it counts and its weight."""
+    if target.dtype not in (torch.int64, torch.uint8):
+        raise BadTypeError(f"nll_loss: target must be int64, got {name_of(target.dtype)}")
+    dim = min(1, input.dim() - 1)
+    if input.dim() == 1 and target.numel() == 1:
+        target = target.reshape(())
+    if target.shape != input.shape[:dim] + input.shape[dim + 1 :]:
+        raise BadValueError(
+            f"nll_loss: target must have the shape of input {tuple(input.shape)} without its"
+            f" classes, got {tuple(target.shape)}"
+        )
+    if weight is not None and weight.shape != (input.shape[dim],):
+        raise BadValueError(
+            f"nll_loss: weight must have shape ({input.shape[dim]},), got {tuple(weight.shape)}"
+        )
+    counts = target != ignored
+    classes = (target * counts).long()
+    return dim, classes.unsqueeze(dim), (counts, 1 if weight is None else weight.take(classes))
+
+
+_weighed = Formula(lambda x, counts, weight: where(counts, x * -weight, 0))
+_counted = Formula(lambda counts, weight: where(counts, weight, 0))
+
+
+@lowers("nll_loss_forward nll_loss2d_forward")
+def _nll_loss(
+    input: Tensor, target: Tensor, weight: Any, reduction: int, ignored: int
+) -> tuple[Tensor, Tensor]:
+    dim, classes, weights = _targets(input, target, weight, ignored)
+    chosen = input.gather(dim, classes).squeeze(dim)
+    total = _counted.using((input if weight is None else weight).dtype).sum(*weights)
+    if reduction == _NONE:
+        return _weighed(chosen, *weights), total
+    loss = _weighed.sum(chosen, *weights)
+    return step("divide", loss, total) if reduction == _MEAN else loss, total
+
+
+@lowers("nll_loss_backward nll_loss2d_backward")
+def _nll_loss_backward(
+    grad: Tensor,
+    input: Tensor,
+    target: Tensor,
+    weight: Any,
+    reduction: int,
+    ignored: int,
+    total: Tensor,
+) -> Tensor:
+    dim, classes, weights = _targets(input, target, weight, ignored)
+    each = _weighed(step("divide", grad, total) if reduction == _MEAN else grad, *weights)
+    return input.new_zeros(input.shape).scatter_(dim, classes, each.unsqueeze(dim))

@@ -1,0 +1,182 @@
+"""Interception at two of torch's dispatch keys, which are idle but on a thread inside a block.
+
+The lower key lies below autograd, dispatch modes and tensor subclasses, and gets every operator
+that is not a view. The upper one lies above autograd, and gets those that torch would break up by
+device. The kernels are registered once and stay, as torch takes no lock against other threads.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from samebits._core import native
+from samebits._lowerings.table import TABLE
+from samebits._mode import running
+from samebits._mode.overloads import Overload, falls_through, overload_named, overload_of
+from samebits._mode.state import THREAD, in_force
+from samebits._torch import private
+
+HAS_LOWER = private.is_idle_below_python(private.LOWER)
+
+_UPPER = private.key_named(private.UPPER)
+_LOWER = private.key_named(private.LOWER) if HAS_LOWER else None
+_TRANSFORMS = private.key_named("FuncTorchDynamicLayerFrontMode")
+_AUTOCASTS = [private.key_named(f"Autocast{device}") for device in ("CPU", "CUDA")]
+_BOTH = tuple(int(key) for key in (_UPPER, _LOWER) if key is not None)
+
+# Whether each is floating. A call with any other object among its arguments gets a closer look.
+_USUAL: dict[Any, bool] = dict.fromkeys((torch.float32, torch.float64), True) | dict.fromkeys(
+    (
+        *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+        *(torch.strided, torch.contiguous_format, torch.preserve_format, torch.channels_last),
+        torch.device("cpu"),
+        *(torch.device("cuda", index) for index in (None, *range(16))),
+    ),
+    False,
+)
+
+# Where no dispatch mode is active, torch has shortcuts that change the formulas of these, or that
+# compute unseen. Each has a test of its arguments for whether that can happen.
+_SHORTCUTS: dict[str, Callable[..., bool]] = {
+    "aten::cross_entropy_loss": lambda *args: len(args) > 5,
+    "aten::cumprod_backward": lambda *_: True,
+    "aten::max_pool1d": lambda *_: True,
+}
+# The same holds for the gradients of these.
+_BACKWARD_SHORTCUTS = """
+    masked_fill.Tensor masked_fill_.Tensor max min prod prod.dim_int
+"""
+
+_LIBRARIES: dict[str, torch.library.Library] = {}
+_is_registered = False
+
+
+def suspended(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, with the operators that it calls left to torch."""
+    wrapped: Callable[..., Any] = native.module().suspended(_BOTH, function)
+    return wrapped
+
+
+def _kernel(name: str, suspends: bool) -> Any:
+    def plan() -> tuple[Any, ...]:
+        overload = overload_named(name)
+        run, recover = (
+            functools.partial(each, overload) for each in (running.run, running.recover)
+        )
+        return overload.for_integers, overload.for_floats, run, recover
+
+    return native.module().kernel(_BOTH if suspends else (), THREAD, _USUAL, plan)
+
+
+def _defined_later(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    overload = overload_of(op)
+    if overload.pieces is not None:
+        return overload.pieces(*args, **kwargs)
+    return suspended(running.run)(overload, *args, **kwargs)
+
+
+def _above_autograd(overload: Overload, kernel: Any) -> Callable[..., Any]:
+    def run(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # vmap and its kin come next, and break these operators up in their own ways.
+        if private.are_transforms_active() and keys.has(_TRANSFORMS):
+            if (block := in_force()) is not None:
+                block.witness.gap(overload.name, "under torch.func")
+            with private.without_dispatch_modes():
+                return suspended(overload.op)(*args, **kwargs)
+        if private.is_autocasting() and any(map(keys.has, _AUTOCASTS)):  # Which calls it again.
+            return overload.op.redispatch(keys.remove(_UPPER), *args, **kwargs)
+        return kernel(*args, **kwargs)
+
+    return run
+
+
+class _Bystander(private.DispatchMode):  # type: ignore[misc]
+    """Changes nothing, but that a dispatch mode is active."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return func(*args, **(kwargs or {}))
+
+
+def _without_shortcut(op: Any, could_take_one: Callable[..., bool]) -> Callable[..., Any]:
+    def run(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if private.count_dispatch_modes() or not could_take_one(*args):
+            return op.redispatch(keys.remove(_UPPER), *args, **kwargs)
+        with _Bystander():  # type: ignore[no-untyped-call]
+            return op.redispatch(keys.remove(_UPPER), *args, **kwargs)
+
+    return run
+
+
+def _watch_node(*_: Any) -> None:
+    # Autograd puts the thread's state back after each node.
+    if THREAD.blocks and not private.count_dispatch_modes():
+        private.push_dispatch_mode(_Bystander())  # type: ignore[no-untyped-call]
+
+
+def _without_backward_shortcut(op: Any) -> Callable[..., Any]:
+    def run(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = op.redispatch(keys.remove(_UPPER), *args, **kwargs)
+        if torch.is_grad_enabled() and (node := private.base_of(result).grad_fn) is not None:
+            node.register_prehook(_watch_node)
+        return result
+
+    return run
+
+
+def _library(namespace: str) -> torch.library.Library:
+    if namespace not in _LIBRARIES:
+        _LIBRARIES[namespace] = torch.library.Library(namespace, "IMPL")  # type: ignore[no-untyped-call]
+    return _LIBRARIES[namespace]
+
+
+def _give(name: str, key: str, kernel: Any) -> None:
+    if not private.has_kernel_for(name, key):  # As it has, if an earlier attempt was interrupted.
+        with_keyset = key == private.UPPER
+        _library(name.partition("::")[0]).impl(name, kernel, key, with_keyset=with_keyset)  # type: ignore[no-untyped-call]
+
+
+def _give_fallback(key: str, kernel: Any) -> None:
+    if not private.has_fallback(private.key_named(key)):
+        _library("_").fallback(kernel, key)  # type: ignore[no-untyped-call]
+    private.let_higher_order_operators_pass(private.key_named(key))
+
+
+def register() -> None:
+    """Gives the operators their kernels, the first time that it is called."""
+    global _is_registered
+    if _is_registered:
+        return
+    names = private.all_operator_names()
+    for name in names:
+        namespace, _, short = name.partition(".")[0].partition("::")
+        rule = TABLE.get(short) if namespace == "aten" else None
+        is_early = rule is not None and rule.early
+        stays_inside = is_early or short.startswith("_foreach_") or private.is_composite(name)
+        if is_early and not (overload := overload_named(name)).outs:  # Those have no gradient.
+            _give(name, private.UPPER, _above_autograd(overload, _kernel(name, suspends=False)))
+        if HAS_LOWER:
+            passes = not is_early and falls_through(name, rule)
+            kernel = torch.library.fallthrough_kernel if passes else _kernel(name, not stays_inside)
+            _give(name, private.LOWER, kernel)
+    for name, test in _SHORTCUTS.items():
+        _give(name, private.UPPER, _without_shortcut(overload_named(name).op, test))
+    for name in (f"aten::{each}" for each in _BACKWARD_SHORTCUTS.split()):
+        _give(name, private.UPPER, _without_backward_shortcut(overload_named(name).op))
+    _give_fallback(private.UPPER, torch.library.fallthrough_kernel)
+    if HAS_LOWER:
+        _give_fallback(private.LOWER, _defined_later)
+    _is_registered = True
+
+
+def include(upper: bool, lower: bool) -> None:
+    """Sets whether this thread's calls reach each key."""
+    private.include_key(_UPPER, upper)
+    if _LOWER is not None:
+        private.include_key(_LOWER, lower)
+
+
+def are_included() -> bool:
+    """Whether this thread's calls reach the upper key, as they do in any block."""
+    return bool(private.is_key_included(_UPPER))

@@ -1,0 +1,50 @@
+"""Runs one call by the table, with a close look at its arguments, and reports it if it is a gap."""
+
+from typing import Any
+
+from samebits._core.errors import Error
+from samebits._lowerings.table import NotCoveredError
+from samebits._mode.overloads import Overload
+from samebits._mode.state import in_force
+from samebits._mode.survey import Survey, is_dense
+
+
+def _choose(overload: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The function for a call. Raises if neither a lowering nor torch may take it."""
+    rule = overload.rule
+    if overload.pieces is not None or (rule is not None and rule.moves and is_dense(args)):
+        return overload.for_floats
+    survey = Survey(args, kwargs)
+    if overload.ours or survey.meta or (rule is not None and rule.integers and not survey.floating):
+        return overload.stock
+    if rule is not None:
+        survey.check()
+    return overload.for_floats
+
+
+def run(overload: Overload, /, *args: Any, **kwargs: Any) -> Any:
+    """The result of a call."""
+    if in_force() is None:
+        return overload.stock(*args, **kwargs)
+    try:
+        return _choose(overload, args, kwargs)(*args, **kwargs)
+    except (Error, NotCoveredError) as error:
+        return recover(overload, error, args, kwargs)
+
+
+def recover(
+    overload: Overload, error: BaseException, args: tuple[Any, ...], kwargs: Any = None
+) -> Any:
+    """Takes over from a lowering that has raised. A gap that is tolerated goes to torch."""
+    if isinstance(error, NotCoveredError):
+        if (block := in_force()) is not None:
+            block.witness.gap(overload.name, str(error))
+        return overload.stock(*args, **(kwargs or {}))
+    if isinstance(error, Error):
+        primitive, colon, cause = str(error).partition(": ")
+        if colon and primitive == "map":
+            error.args = (f"{overload.name.removeprefix('aten.')}: {cause}",)
+    try:
+        raise error
+    finally:
+        del error  # Or its traceback would hold it, and the tensors, in a cycle.
