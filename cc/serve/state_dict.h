@@ -17,7 +17,7 @@
 namespace samebits {
 
 // A safetensors header past one of these is refused, as is a tensor of more than kMaxRank dims.
-inline constexpr int64_t kMaxHeaderBytes = int64_t{16} << 20;
+inline constexpr int64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 inline constexpr int kMaxHeaderNesting = 8;
 
 // Layers copy what they need, so it can be dropped once they are built. Threads may share a const

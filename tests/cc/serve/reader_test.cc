@@ -69,10 +69,13 @@ TEST(Reader, NamesWhatIsWrongWithAHeader) {
 }
 
 TEST(Reader, TakesAHeaderUpToTheLimit) {
-  std::string header = R"({"__metadata__":{"format":"pt"}})";
-  header.resize(kMaxHeaderBytes, ' ');
-  EXPECT_EQ(StateDict::parse(file_of(header)).metadata().at("format"), "pt");
-  EXPECT_ERROR(StateDict::parse(file_of(header + " ")), "past the limit of 16777216");
+  const std::string note(size_t{1} << 24, 'x');
+  std::string header = R"({"__metadata__":{"note":")" + note + "\"}}";
+  header.resize(100'000'000, ' ');
+  const std::string path = write_file("large", file_of(header));
+  EXPECT_TRUE(StateDict::open(path).metadata().at("note") == note);
+  std::filesystem::remove(path);
+  EXPECT_ERROR(StateDict::parse(file_of(header + " ")), "past the limit of 100000000");
 }
 
 TEST(Reader, RefusesEveryTruncation) {
