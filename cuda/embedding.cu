@@ -1,4 +1,4 @@
-#include "samebits/cuda/warp.cuh"
+#include "samebits/cuda/pack.cuh"
 #include "samebits/kernels/embedding.h"
 
 namespace samebits::cuda {
@@ -13,24 +13,11 @@ __global__ __launch_bounds__(kThreads) void look_up(const __grid_constant__ Look
       index < 0 ? Word{} : *job.table.as<const Word>().at(index, position % job.width);
 }
 
-template <class T>
-__global__ __launch_bounds__(kThreads) void add_named_rows(const __grid_constant__ AddRowsJob job) {
-  const int64_t position = global_thread();
-  if (position >= job.rows * job.width) return;
-  add_rows<T>(job, position / job.width, Element<T>{position % job.width});
-}
-
 }  // namespace
 
 void run(Context& context, const LookUpJob& job) {
   visit_floating(job.dtype, [&]<class T>(T) {
     launch(context, look_up<numerics::Bits<T>>, threads_for(job.rows * job.width), job);
-  });
-}
-
-void run(Context& context, const AddRowsJob& job) {
-  visit_floating(job.dtype, [&]<class T>(T) {
-    launch(context, add_named_rows<T>, threads_for(job.rows * job.width), job);
   });
 }
 

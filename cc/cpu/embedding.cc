@@ -1,11 +1,9 @@
 #include "samebits/kernels/embedding.h"
 
-#include <algorithm>
 #include <cstring>
 
 #include "samebits/cpu/parallel.h"
 #include "samebits/cpu/simd/move.h"
-#include "samebits/cpu/simd/reduce.h"
 
 namespace samebits::cpu {
 namespace {
@@ -32,33 +30,12 @@ void look_up(Isa isa, const LookUpJob& job, Range rows) {
   }
 }
 
-// The first row of task `task`. A row costs its terms and one more, and frequent ones often lie
-// together.
-int64_t first_row(const AddRowsJob& job, int tasks, int task) {
-  const int64_t before = (job.starts[job.rows] + job.rows) * task / tasks;
-  const auto is_before = [&](const int64_t& start) {
-    return start + (&start - job.starts) < before;
-  };
-  return std::partition_point(job.starts, job.starts + job.rows, is_before) - job.starts;
-}
-
 }  // namespace
 
 void run(Context& context, const LookUpJob& job) {
   visit_floating(job.dtype, [&]<class T>(T) {
     parallel_items(context, job.rows, job.width, kElementsPerTask, 1,
                    [&](Range rows) { look_up<T>(context.isa(), job, rows); });
-  });
-}
-
-void run(Context& context, const AddRowsJob& job) {
-  const auto work = static_cast<double>((job.starts[job.rows] + job.rows) * job.width);
-  const int tasks = count_tasks(context.threads(), work, kElementsPerTask);
-  visit_floating(job.dtype, [&]<class T>(T) {
-    parallel(context, tasks, [&](int task) {
-      const Range rows = {first_row(job, tasks, task), first_row(job, tasks, task + 1)};
-      SAMEBITS_FOR_ISA(context.isa(), add_named_rows<T>(job, rows));
-    });
   });
 }
 

@@ -1,9 +1,7 @@
 #include "samebits/ops/embedding.h"
 
-#include <algorithm>
-#include <numeric>
-
 #include "samebits/kernels/embedding.h"
+#include "samebits/kernels/scatter.h"
 #include "samebits/ops/internal/indices.h"
 #include "samebits/ops/internal/primitive.h"
 
@@ -44,29 +42,15 @@ Tensor embedding_backward(Context& context, const TensorView& grad, const Tensor
   const std::span<int64_t> indices = read_indices(call, "input", input, rows, padding_idx);
   if (result.numel() == 0) return result;
 
-  // A counting sort, filled from the back, which keeps each row's occurrences in order.
-  const std::span plan(call.host_integers(rows + 1 + std::ssize(indices)),
-                       rows + 1 + indices.size());
-  const std::span starts = plan.first(rows + 1);
-  const std::span order = plan.subspan(rows + 1);
-  std::ranges::fill(plan, 0);
-  for (const int64_t index : indices) {
-    if (index >= 0) ++starts[index];
-  }
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  for (int64_t i = std::ssize(indices) - 1; i >= 0; --i) {
-    if (indices[i] >= 0) order[--starts[indices[i]]] = i;
-  }
-
-  const int64_t* const uploaded = call.on_device(plan);
-  call.run(AddRowsJob{.dtype = call.dtype(),
-                      .rows = rows,
-                      .width = terms.size(-1),
-                      .starts = uploaded,
-                      .order = uploaded + rows + 1,
-                      .terms = terms.data,
-                      .average = scale_grad_by_freq,
-                      .out = result.data});
+  const int64_t count = std::ssize(indices);
+  const Dims shape = {count, terms.size(-1)};
+  const ScatterRule rule = {call.dtype(),
+                            scale_grad_by_freq ? ScatterRule::kMean : ScatterRule::kSum,
+                            /*include_self=*/false};
+  ScatterJob job(rule, TensorView(indices.data(), DType::kInt64, shape, {1, 0}),
+                 terms.reshape(shape), result, /*dim=*/0, /*span=*/1);
+  job.fills = true;
+  call.run(job);
   return result;
 }
 

@@ -17,6 +17,8 @@ from samebits._core import native
 MAY_WAIT = frozenset(
     [
         "_refuse",
+        "_join_indices",
+        "_scatter",
         "allclose",
         "compare",
         "cross_entropy",

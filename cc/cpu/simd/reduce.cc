@@ -76,19 +76,9 @@ void sum_columns(const T* input, int rows, int64_t stride, int64_t width, T* lan
                          [&](auto at) { at.store(numerics::canonical(at.load(lanes)), out); });
 }
 
-template <class T>
-[[gnu::flatten]] void add_named_rows(const AddRowsJob& job, Range rows) {
-  const AddRowsJob copy = job;  // Which the compiler knows that the stores cannot change.
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
-    for_each_stretch<T, 4>(copy.width, [&](auto at) { add_rows<T>(copy, row, at); });
-  }
-}
-
 template void reduce_rows(int, const float*, int64_t, int, float*);
 template void reduce_rows(int, const double*, int64_t, int, double*);
 template void sum_columns(const float*, int, int64_t, int64_t, float*, float*);
 template void sum_columns(const double*, int, int64_t, int64_t, double*, double*);
-template void add_named_rows<float>(const AddRowsJob&, Range);
-template void add_named_rows<double>(const AddRowsJob&, Range);
 
 }  // namespace samebits::cpu::SAMEBITS_ISA

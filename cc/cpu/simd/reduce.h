@@ -3,7 +3,6 @@
 #include <cstdint>
 
 #include "samebits/cpu/simd/per_isa.h"
-#include "samebits/kernels/embedding.h"
 #include "samebits/kernels/range.h"
 
 namespace samebits::cpu {
@@ -16,8 +15,5 @@ SAMEBITS_DECLARE_PER_ISA(template <class T> void reduce_rows(int reduction, cons
 SAMEBITS_DECLARE_PER_ISA(template <class T> void sum_columns(const T* input, int rows,
                                                              int64_t stride, int64_t width,
                                                              T* lanes, T* out));
-
-// Fills some rows of a job's result.
-SAMEBITS_DECLARE_PER_ISA(template <class T> void add_named_rows(const AddRowsJob& job, Range rows));
 
 }  // namespace samebits::cpu

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <utility>
 
+#include "samebits/ops/internal/overlap.h"
 #include "samebits/ops/internal/tensor_allocator.h"
 
 namespace samebits {
@@ -20,21 +20,6 @@ TensorView as_bytes(TensorView view) {
   view.strides.push_back(1);
   view.dtype = DType::kUInt8;
   return view;
-}
-
-// The first address of a view, and the one past its last.
-std::pair<uintptr_t, uintptr_t> extent(const TensorView& view) {
-  auto first = reinterpret_cast<uintptr_t>(view.data);
-  uintptr_t last = first + size_of(view.dtype);
-  for (int dim = 0; dim < view.rank(); ++dim) {
-    const int64_t reach = (view.size(dim) - 1) * view.stride(dim) * size_of(view.dtype);
-    (reach < 0 ? first : last) += reach;
-  }
-  return {first, last};
-}
-
-bool may_overlap(const TensorView& a, const TensorView& b) {
-  return extent(a).first < extent(b).second && extent(b).first < extent(a).second;
 }
 
 // False if each stride steps over all that the smaller ones cover, as it does in any slice,

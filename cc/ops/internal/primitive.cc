@@ -40,6 +40,7 @@ const Primitives& primitives() {
              declare_recurrent,
              declare_reductions,
              declare_scan,
+             declare_scatter,
          }) {
       declare(*all);
     }

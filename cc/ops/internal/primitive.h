@@ -66,6 +66,7 @@ void declare_rearrangements(Primitives& all);
 void declare_recurrent(Primitives& all);
 void declare_reductions(Primitives& all);
 void declare_scan(Primitives& all);
+void declare_scatter(Primitives& all);
 
 // Short names for a front's parameters.
 using View = const TensorView&;

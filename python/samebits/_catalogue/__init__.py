@@ -28,6 +28,7 @@ FAMILIES = (
     "recurrent",
     "reductions",
     "rows",
+    "scatter",
 )
 
 

@@ -1,4 +1,4 @@
-"""Writing at indices, which is also the backward of indexing and of gather.
+"""Writing at indices, which is also the backward of indexing, gathering, padding and unfolding.
 
 Where indices repeat, the last write stays. Terms that meet are first added in the order of their
 indices' positions, as a dot product with ones, and then onto what was there.
@@ -11,79 +11,73 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._core.dtypes import name_of
-from samebits._core.errors import BadIndexError, BadTypeError, BadValueError
+from samebits._core.errors import BadIndexError, BadValueError
 from samebits._core.native import raw
-from samebits._lowerings.filling import fill, writing
+from samebits._lowerings.filling import fill
 from samebits._lowerings.formulas import Target, step
 from samebits._lowerings.operands import WORDS, as_words, cast, is_inexact, require
-from samebits._lowerings.ordering import from_ranks, ranks
 from samebits._lowerings.table import NotCoveredError, lowers
 
-
-def _groups(keys: Tensor, limit: int) -> Any:
-    """The distinct keys in order, and the place of each key among those."""
-    if limit > 8 * len(keys):
-        return torch.unique(keys, return_inverse=True)
-    present = keys.new_zeros(limit, dtype=torch.bool).index_fill_(
-        0, keys, True
-    )  # Quicker than a sort.
-    return present.nonzero().view(-1), present.cumsum(0).sub_(1).index_select(0, keys)
+_MASKS = (torch.bool, torch.uint8)
 
 
 def _write(
     name: str,
-    target: Tensor,
-    indices: Sequence[Tensor],
-    values: Tensor,
-    accumulate: bool,
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    reduce: str,
+    into: Target,
+    *,
+    span: int = 1,
     wraps: bool = False,
-) -> None:
-    """target[indices] = values, where the indices are into the leading dims, and broadcast."""
-    if values.dtype is not target.dtype:
-        raise BadTypeError(
-            f"{name}: the values must be {name_of(target.dtype)}, got {name_of(values.dtype)}"
-        )
-    key = torch.zeros((), dtype=torch.int64, device=target.device)
-    for index, size in zip(indices, target.shape, strict=False):
-        if index.dtype not in (torch.int64, torch.int32):
-            raise BadTypeError(
-                f"{name}: indices must be int64 or int32, got {name_of(index.dtype)}"
-            )
-        lowest = -size if wraps else 0
-        for end in map(int, index.aminmax()) if index.numel() else ():
-            if not lowest <= end < size:
-                raise BadIndexError(f"{name}: an index must lie in [{lowest}, {size}), got {end}")
-        index = index.to(target.device, torch.int64)
-        key = key * size + (torch.where(index < 0, index + size, index) if wraps else index)
-    rest = target.shape[len(indices) :]
-    rows = values.expand((*key.shape, *rest)).reshape(key.numel(), math.prod(rest))
-    if rows.numel() == 0:
-        return
-
-    indexed = target.shape[: len(indices)]
-    distinct, group = _groups(key.flatten(), indexed.numel())
-    if target.is_contiguous():
-        target = target.view(-1, *rest)
-        places: tuple[Tensor, ...] = (distinct,)
-    else:
-        places = torch.unravel_index(distinct, indexed)
-    if not accumulate:
-        order = torch.arange(len(group), device=group.device)
-        rows = rows.index_select(
-            0, torch.zeros_like(distinct).scatter_reduce_(0, group, order, "amax")
-        )
-    elif is_inexact(target.dtype):
-        require(target.dtype)
-        rows = raw["embedding_backward"](rows, group, len(distinct), None, False)
-        rows = step("add", target[places].reshape(rows.shape), rows)
-    else:
-        rows = target[places].reshape(len(distinct), -1).index_add(0, group, rows)
-    target.index_put_(places, rows.reshape(-1, *rest))
+    include_self: bool = True,
+    scale: float = 1,
+) -> Tensor:
+    """The primitive, which cc/ops/internal/scatter.cc describes."""
+    dtype = input.dtype
+    options = reduce, include_self, scale
+    if reduce != "last" and is_inexact(dtype):
+        require(dtype)
+    elif is_inexact(dtype) and source.dtype is dtype and dtype.itemsize <= 4 and dtype not in WORDS:
+        # The core lacks some of these dtypes, such as float8's.
+        word = getattr(torch, f"int{8 * dtype.itemsize}")
+        input, source, out = (t if t is None else t.view(word) for t in (input, source, into))
+        words = raw["_scatter"](name, input, dim, span, index, wraps, source, *options, out)
+        return words.view(dtype) if into is None else into
+    result: Tensor = raw["_scatter"](name, input, dim, span, index, wraps, source, *options, into)
+    return result
 
 
-def _target(input: Tensor, into: Target) -> Tensor:
-    return input.clone() if into is None else into
+def _as_one_index(
+    target: Tensor, indices: Sequence[Tensor | None]
+) -> tuple[Tensor, list[int], Tensor]:
+    """A view of the target, the dims that are indexed in it, and a row-major index into those."""
+    dims: list[int] = []
+    joined: Any = None
+    dim, size = 0, 1
+    for index in indices:
+        is_mask = index is not None and index.dtype in _MASKS
+        if index is not None and is_mask and not index.dim():
+            target, index = target.unsqueeze(dim), index[None]
+        span = index.dim() if index is not None and is_mask else 1
+        sizes = target.shape[dim : dim + span]
+        if len(sizes) < span:
+            raise BadIndexError(f"index_put: too many indices for shape {tuple(target.shape)}")
+        if index is not None:
+            if is_mask and index.shape != sizes:
+                raise BadIndexError(
+                    f"index_put: a mask of shape {tuple(index.shape)} does not fit dim {dim} on of"
+                    f" shape {tuple(target.shape)}"
+                )
+            index = index.flatten().nonzero().flatten() if is_mask else index
+            if dims:
+                index = raw["_join_indices"]("index_put", joined, size, index, math.prod(sizes))
+            joined, size = index, size * math.prod(sizes)
+            dims += range(dim, dim + span)
+        dim += span
+    return target, dims, joined
 
 
 @lowers("index_put _index_put_impl _unsafe_index_put", moves=True)
@@ -96,98 +90,108 @@ def _index_put(
     *,
     into: Target = None,
 ) -> Tensor:
-    target = _target(input, into)
+    target = input.clone() if into is None else into
     given = [index for index in indices if index is not None]
-    masks = [index for index in given if index.dtype in (torch.bool, torch.uint8)]
-    if (
-        target.is_meta or not given or (len(given) == len(masks) == 1 and not accumulate)
-    ):  # No repeats.
+    no_repeats = len(given) == 1 and given[0].dtype in _MASKS and not accumulate
+    if target.is_meta or not given or no_repeats:
         values = values if values.dim() else cast(values, target.dtype)
         is_word = target.dtype in WORDS and values.dtype is target.dtype
         to, words = (as_words(each) if is_word else each for each in (target, values))
         torch.ops.aten.index_put_(to, indices, words, accumulate)
         return target
 
-    by_dim: dict[int, Tensor] = {}
-    dim = 0
-    for index in indices:
-        parts = [index]
-        if index is not None and any(index is mask for mask in masks):
-            if index.shape != target.shape[dim : dim + index.dim()]:
-                raise BadIndexError(
-                    f"index_put: a mask of shape {tuple(index.shape)} does not fit dim {dim} on of"
-                    f" shape {tuple(target.shape)}"
-                )
-            parts = list(index.nonzero().unbind(1))
-        by_dim |= {dim + i: part for i, part in enumerate(parts) if part is not None}
-        dim += len(parts)
-    dims = list(by_dim)
-    shape = torch.broadcast_shapes(*(index.shape for index in by_dim.values()))  # type: ignore[no-untyped-call]
-    front = target.movedim(dims, list(range(len(dims))))
-    # The indices' own dims stand where the indexed ones did, if those are neighbours.
-    at = dims[0] if dims[-1] - dims[0] == len(dims) - 1 else 0
-    rest = front.shape[len(dims) :]
-    values = values.to(target.device).expand((*rest[:at], *shape, *rest[at:]))
-    values = values.movedim(list(range(at, at + len(shape))), list(range(len(shape))))
-    _write("index_put", front, list(by_dim.values()), values, accumulate, wraps=True)
+    view, dims, index = _as_one_index(target, indices)
+    at, span = dims[0], len(dims)
+    if dims[-1] - at >= span:  # The index's own dims come first, unless these are neighbours.
+        view, at = view.movedim(dims, list(range(span))), 0
+    if not values.dim():  # Such a tensor may be on the CPU, whatever the target's device.
+        values = target.new_empty((), dtype=values.dtype).copy_(values)
+    before, after = view.shape[:at], view.shape[at + span :]
+    values = values.expand((*before, *index.shape, *after)).reshape(*before, index.numel(), *after)
+    index = index.reshape(index.numel(), *[1] * len(after))
+    reduce = "sum" if accumulate else "last"
+    _write("index_put", view, at, index, values, reduce, view, span=span, wraps=True)
     return target
 
 
 @lowers("put", moves=True)
-def _put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
-    target = input.clone(memory_format=torch.contiguous_format)
-    _write("put", target.view(-1), [index], source.reshape(index.shape), accumulate, wraps=True)
-    return target
-
-
-def _along(
-    name: str, target: Tensor, dim: int, index: Tensor, source: Tensor, accumulate: bool
+def _put(
+    input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False, *, into: Target = None
 ) -> Tensor:
-    front, rows = (torch.atleast_1d(each).movedim(dim, 0) for each in (target, source))  # type: ignore[no-untyped-call]
-    if index.dim() > 1 or rows.shape != (index.numel(), *front.shape[1:]):
+    target = input.clone() if into is None else into
+    if index.numel() != source.numel():
+        raise BadIndexError(
+            f"put: there must be a value for each of {index.numel()} indices, got {source.numel()}"
+        )
+    if target.is_meta:
+        return target
+    terms = index.flatten(), source.flatten(), "sum" if accumulate else "last"
+    return _write("put", target, 0, *terms, target, span=max(input.dim(), 1), wraps=True)
+
+
+def _slices(
+    name: str,
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    reduce: str,
+    into: Target,
+    scale: float = 1,
+) -> Tensor:
+    """With one index for each slice of the source."""
+    shape = list(input.shape or [1])
+    if not -len(shape) <= dim < len(shape):
+        raise BadIndexError(f"{name}: dim must lie in [{-len(shape)}, {len(shape)}), got {dim}")
+    shape[dim] = index.numel()
+    if index.dim() > 1 or list(source.shape or [1]) != shape:
         raise BadValueError(
-            f"{name}: source must have the shape {tuple(target.shape)} of input, with one slice of"
+            f"{name}: source must have the shape {tuple(input.shape)} of input, with one slice of"
             f" dim {dim} for each of {tuple(index.shape)} indices, got {tuple(source.shape)}"
         )
-    _write(name, front, [index.reshape(-1)], rows, accumulate)
-    return target
+    index = index.view(index.numel(), *[1] * (~dim % len(shape)))
+    return _write(name, input, dim, index, source, reduce, into, scale=scale)
 
 
 @lowers("index_copy", moves=True)
 def _index_copy(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, into: Target = None
 ) -> Tensor:
-    if input.is_meta or index.numel() == 1:
-        return _target(input, into).index_copy_(dim, index, source)
-    return _along("index_copy", _target(input, into), dim, index, source, accumulate=False)
+    if input.is_meta:
+        return input.clone() if into is None else into
+    return _slices("index_copy", input, dim, index, source, "last", into)
 
 
 @lowers("index_add", integers=True)
 def _index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1, into: Target = None
 ) -> Tensor:
-    source = source if alpha == 1 else step("multiply", source, alpha)
-    return _along("index_add", _target(input, into), dim, index, source, accumulate=True)
+    return _slices("index_add", input, dim, index, source, "sum", into, float(alpha))
 
 
-def _elementwise(
-    name: str, target: Tensor, dim: int, index: Tensor, source: Tensor, accumulate: bool
+def _elements(
+    name: str,
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    reduce: str,
+    into: Target,
+    include_self: bool = True,
 ) -> Tensor:
-    whole, index, source = torch.atleast_1d(target, index, source)  # type: ignore[no-untyped-call]
-    if index.numel() == 0:
-        return target
-    if not whole.dim() == index.dim() == source.dim() or any(
-        map(int.__gt__, index.shape, source.shape)
-    ):
+    """With an index for each element, in a leading part of the source."""
+    shape, whole = index.shape or (1,), source.shape or (1,)
+    if index.numel() == 0:  # Which may have any shape and dtype.
+        shape = (0,) * max(input.dim(), 1)
+        index, source = index.new_empty(shape, dtype=torch.int64), source.new_empty(shape)
+    elif len(shape) != len(whole) or any(a > b for a, b in zip(shape, whole, strict=True)):
         raise BadValueError(
-            f"{name}: index {tuple(index.shape)} must have the dims of input {tuple(whole.shape)},"
+            f"{name}: index {tuple(index.shape)} must have the dims of input {tuple(input.shape)},"
             f" and fit within src {tuple(source.shape)}"
         )
-    sizes = [torch.arange(size, device=index.device) for size in index.shape]
-    indices = [each.view(-1, *[1] * (index.dim() - 1 - i)) for i, each in enumerate(sizes)]
-    indices[dim] = index
-    _write(name, whole, indices, source[tuple(map(slice, index.shape))], accumulate)
-    return target
+    elif shape != whole:
+        source = source[tuple(map(slice, shape))]
+    return _write(name, input, dim, index, source, reduce, into, include_self=include_self)
 
 
 @lowers("scatter", moves=True)
@@ -202,21 +206,18 @@ def _scatter(
 ) -> Tensor:
     if reduce not in (None, "add"):
         raise NotCoveredError(f"with reduce={reduce!r}")
-    target = _target(input, into)
+    if input.is_meta:
+        return input.clone() if into is None else into
     if not isinstance(source, Tensor):
-        if reduce is None:
-            return writing(Tensor.scatter_, target, dim, index, source)
-        source = fill(input.new_empty(index.shape), source)
-    if reduce is None and (input.is_meta or not index.dim() or index.size(dim) == 1):  # No repeats.
-        return target.scatter_(dim, index, source)
-    return _elementwise("scatter", target, dim, index, source, accumulate=reduce is not None)
+        source = fill(input.new_empty(()), source).expand(index.shape)
+    return _elements("scatter", input, dim, index, source, "sum" if reduce else "last", into)
 
 
 @lowers("scatter_add", integers=True)
 def _scatter_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, into: Target = None
 ) -> Tensor:
-    return _elementwise("scatter_add", _target(input, into), dim, index, source, accumulate=True)
+    return _elements("scatter_add", input, dim, index, source, "sum", into)
 
 
 @lowers("scatter_reduce", integers=True)
@@ -229,21 +230,14 @@ def _scatter_reduce(
     *,
     include_self: bool = True,
 ) -> Tensor:
-    if reduce in ("amax", "amin"):
-        sign = 1 if reduce == "amax" else -1
-        best = ranks(input, sign).scatter_reduce(
-            dim, index, ranks(source, sign), "amax", include_self=include_self
-        )
-        return from_ranks(best, input.dtype, sign)
-    if reduce not in ("sum", "mean"):
+    if reduce not in ("sum", "mean", "amax", "amin"):
         raise NotCoveredError(f"with reduce={reduce!r}")
-    start = input if include_self else _scatter(input, dim, index, 0)
-    total = _scatter_add(start, dim, index, source)
+    result = _elements("scatter_reduce", input, dim, index, source, reduce, None, include_self)
     if reduce == "sum":
-        return total
-    counts = torch.full_like(input, int(include_self), dtype=torch.int64)
-    counts.scatter_add_(dim, index, torch.ones_like(index, dtype=torch.int64))
-    return step("divide", total, cast(counts.clamp_(min=1), input.dtype))
+        return result
+    # An element that no term meets is the mean or the extreme of itself alone.
+    identity = ("multiply", result, 1) if reduce == "mean" else ("add", result, 0)
+    return step(*identity, into=result)
 
 
 def _padding(name: str, dims: int) -> None:
@@ -253,10 +247,31 @@ def _padding(name: str, dims: int) -> None:
         places = torch.arange(math.prod(sizes), device=grad.device).view(1, *sizes)
         sources = getattr(torch.ops.aten, name)(places, padding).flatten()
         total = grad.new_zeros(input.shape)
-        _index_add(total, -1, sources, grad.flatten(-dims), into=total.flatten(-dims))
+        flat = total.flatten(-dims)
+        _slices(f"{name}_backward", flat, -1, sources, grad.flatten(-dims), "sum", flat)
         return total
 
 
 for _dims in (1, 2, 3):
     _padding(f"reflection_pad{_dims}d", _dims)
     _padding(f"replication_pad{_dims}d", _dims)
+
+
+@lowers("unfold_backward")
+def _unfold_backward(grad: Tensor, shape: Sequence[int], dim: int, size: int, hop: int) -> Tensor:
+    if not shape:
+        return grad.squeeze(0).clone()
+    total = grad.new_zeros(shape)
+    grad = grad.expand(total.unfold(dim, size, hop).shape)
+    dim %= len(shape)
+    sources = torch.arange(shape[dim], device=grad.device).unfold(0, size, hop).flatten()
+    terms = grad.movedim(-1, dim + 1).flatten(dim, dim + 1)
+    return _slices("unfold_backward", total, dim, sources, terms, "sum", total)
+
+
+@lowers("trace")
+def _trace(input: Tensor) -> Any:
+    if input.dim() != 2:
+        raise BadValueError(f"trace: input must be a matrix, got shape {tuple(input.shape)}")
+    diagonal = input.diagonal()
+    return raw["sum"](diagonal, (), False) if input.is_floating_point() else diagonal.sum()
