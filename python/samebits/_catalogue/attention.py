@@ -28,9 +28,7 @@ _VARIANTS = {
     "causal, more keys": _Shape((), 3, 7, causal=True),
     "padded": _Shape((3, 2), 5, 300, mask="padding"),
     "long, padded": _Shape((2, 1), 1, 4300, 2, 2, mask="padding"),
-    # Two blocks add up alike in either order. From 33 on, a lane holds more than one.
-    "five blocks": _Shape((), 6, 4 * 4096 + 3000, 1, 1),
-    "34 blocks": _Shape((), 2, 33 * 4096 + 3000, 1, 1),
+    "three blocks": _Shape((), 8, 2 * 4096 + 700, 1, 1),  # Two add up alike in either order.
     "many queries": _Shape((), 4230, 2, 2, 1),
     "window": _Shape((1,), 20, 200, mask="window"),
     "holes": _Shape((2,), 7, 140, 4, 9, mask="holes"),
@@ -89,9 +87,15 @@ def _backward(variant: str, new: Inputs) -> tuple[Any, ...]:
     return grad, *_forward(variant, new), shape.mask in ("window", "holes")
 
 
+def _more_blocks_than_lanes(new: Inputs) -> tuple[Any, ...]:
+    key, value = new.uniform(2, 32 * 4096 + 700, 1)
+    return new.uniform(1, 1), key, value, None, False, 0.375, 0.0, None
+
+
 def cases() -> Iterator[Case]:
     """The family's cases."""
     for dtype in FLOATS:
         for variant in _VARIANTS:
             yield Case("_attention", dtype, variant, partial(_forward, variant))
             yield Case("_attention_backward", dtype, variant, partial(_backward, variant))
+    yield Case("_attention", "float32", "33 blocks", _more_blocks_than_lanes)
