@@ -66,13 +66,16 @@ Tensor scatter(Context& context, std::string_view operator_name, View input, int
   const TensorView terms = with_a_dim(call.operand("source", source));
   const ScatterRule rule = rule_for(call.name(), input.dtype, reduce, include_self, scale);
   const int along = wrap_dim(call.name(), dim, terms.rank());
-  bool fits = span > 0 && start.rank() - terms.rank() == span - 1 &&
-              Call::broadcast(index.shape, terms.shape) == terms.shape;
-  for (int i = 0; fits && i < terms.rank(); ++i) {
-    fits = i == along || terms.size(i) <= start.size(i < along ? i : i + span - 1);
+  SAMEBITS_CHECK(span > 0 && start.rank() - terms.rank() == span - 1 &&
+                     Call::broadcast(index.shape, terms.shape) == terms.shape,
+                 name, ": an index of shape ", index.shape, " and values of shape ", source.shape,
+                 " do not have the dims of shape ", input.shape);
+  for (int i = 0; i < terms.rank(); ++i) {
+    SAMEBITS_CHECK_AS(kIndex,
+                      i == along || terms.size(i) <= start.size(i < along ? i : i + span - 1), name,
+                      ": an index of shape ", index.shape, " does not fit within shape ",
+                      input.shape, " apart from dim ", dim);
   }
-  SAMEBITS_CHECK(fits, name, ": an index of shape ", index.shape, " and values of shape ",
-                 source.shape, " do not fit dim ", dim, " of shape ", input.shape);
   SAMEBITS_CHECK(!index.device.is_cuda() || index.device == input.device, name,
                  ": the index must be on the CPU or on ", input.device, ", got ", index.device);
   if (out) {

@@ -166,6 +166,8 @@ def _index_copy(
 def _index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1, into: Target = None
 ) -> Tensor:
+    if source.dtype is not input.dtype and alpha != 1:  # Which may promote it to that dtype.
+        source, alpha = step("multiply", source, alpha), 1
     return _slices("index_add", input, dim, index, source, "sum", into, float(alpha))
 
 
