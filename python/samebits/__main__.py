@@ -12,6 +12,7 @@ python -m samebits diff --tensors A B
                              the same, where only tensors count, and not settings, paths or times
 """
 
+import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -46,6 +47,8 @@ def _selftest() -> int:
 def _diff(a: str, b: str) -> int:
     from samebits._cli.diff import diff
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's text may not fit the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     return diff(a, b, _TENSORS.value)
 
 

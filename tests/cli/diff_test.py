@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import os
 import subprocess
 import sys
 import warnings
@@ -186,6 +187,7 @@ class DiffTest(DiffCase):
             archive.writestr("notes.txt", "")
         for content, message in (
             (b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
+            (b"\x80\2\xff", "its pickle is damaged"),
             (b"<!DOCTYPE html>", "not a safetensors, npy, npz"),
             (b'{"abcd":{}}', "JSON, but not an audit"),
             (other.getvalue(), "neither npz nor torch's"),
@@ -213,7 +215,8 @@ class DiffTest(DiffCase):
 
     def test_exit_codes(self):
         a, b = self.write("npz", STATE), self.write("safetensors", {"w": STATE["w"]})
-        c, d = (self.write("torch", {"w": STATE["w"], "name": name}) for name in "cd")
+        c, d = (self.write("torch", {"w": STATE["w"], "name": name}) for name in "cé")
+        ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
         for args, code in [
             ([a, a], 0),
             ([a, b], 1),
@@ -224,4 +227,5 @@ class DiffTest(DiffCase):
             (["--no"], 2),
         ]:
             command = [sys.executable, "-m", "samebits", "diff", *args]
-            self.assertEqual(subprocess.run(command, capture_output=True).returncode, code, args)
+            run = subprocess.run(command, capture_output=True, env=ascii_only)
+            self.assertEqual(run.returncode, code, args)

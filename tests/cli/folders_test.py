@@ -173,6 +173,11 @@ class FoldersTest(DiffCase):
             self.assertIn(f"diff: cannot read {a / name}: ", text)
             self.assertEndsWith(text, "7 same, 0 different, 1 not read\n")
 
+    def test_weights_of_no_known_format_are_trouble(self):
+        a = self.write_model("a", MODEL, form="torch")
+        (a / "pytorch_model.bin").write_text("<!DOCTYPE html>")
+        self.assert_status(2, a, a)
+
     def test_shards_that_do_not_fit_their_index(self):
         good = self.write_model("good", MODEL, 2)
 
@@ -184,7 +189,7 @@ class FoldersTest(DiffCase):
             (lambda a: os.truncate(a / SHARD, 100), f"{SHARD}: Error while deserializing"),
             (lambda a: self.write("torch", MODEL, a / SHARD), "and so does another shard"),
             (lambda a: self.write("npy", 1, a / SHARD), "does not map names to tensors"),
-            (lambda a: os.truncate(a / INDEX, 30), f"{INDEX}: "),
+            (lambda a: os.truncate(a / INDEX, 30), f"{INDEX}: it is not valid JSON"),
             (index({"lost": SHARD}), f"it puts 'lost' in {SHARD}, which lacks it"),
             (index({"w": f"../good/{SHARD}"}), "lies outside its folder"),
             (index([SHARD]), "its weight_map does not map"),

@@ -70,7 +70,10 @@ def load(path: Path) -> Any:
 
 def load_json(path: Path) -> Any:
     """What a JSON file holds, in whichever of its encodings."""
-    return json.loads(path.read_bytes())
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"it is not valid JSON: {error}") from error
 
 
 def is_index(saved: Any) -> bool:

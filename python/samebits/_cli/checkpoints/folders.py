@@ -96,9 +96,9 @@ def _load_file(path: Path) -> Any:
     except OSError:
         raise
     except Exception as error:
-        is_unknown = isinstance(error, files.UnknownFormatError)
         # Any program may call its files .bin.
-        if suffix in _CHECKPOINT_SUFFIXES or (suffix == ".bin" and not is_unknown):
+        is_torchs = "pytorch_model" in path.name or not isinstance(error, files.UnknownFormatError)
+        if suffix in _CHECKPOINT_SUFFIXES or (suffix == ".bin" and is_torchs):
             raise
     try:
         return files.load_json(path) if suffix == ".json" else Opaque(path)

@@ -8,6 +8,7 @@ up: each gets a stand-in, which only records how it was called and what was put 
 import itertools
 import pickle
 import re
+import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import IO, Any, ClassVar
@@ -76,7 +77,8 @@ class Record:
 Meanings = Mapping[str, Callable[[Record], Any]]
 
 
-class Reader(pickle.Unpickler):
+# The unpickler in Python. The one in C allocates a table as long as any index that a file gives.
+class Reader(pickle._Unpickler):
     """Loads one pickle. `meanings` says what the records of further names stand for."""
 
     def __init__(self, file: IO[bytes], meanings: Meanings) -> None:
@@ -84,6 +86,13 @@ class Reader(pickle.Unpickler):
         super().__init__(file, encoding="utf-8", errors="surrogateescape")
         shared = {"meanings": {**_MEANINGS, **meanings}, "numbers": itertools.count()}
         self._base: type[Record] = type("Record", (Record,), shared)
+
+    def load(self) -> Any:
+        """The pickle's value, with a record for each object."""
+        try:
+            return super().load()
+        except (EOFError, LookupError, struct.error) as error:
+            raise ValueError("its pickle is damaged or cut short") from error
 
     def find_class(self, module: str, name: str) -> type[Record]:
         """Gives a stand-in, whatever the name."""
