@@ -10,6 +10,16 @@ exports_files([
     "pyproject.toml",
 ])
 
+# The licences of the third-party code in libsamebits and its headers.
+CORE_THIRD_PARTY = {
+    "@dlpack//:LICENSE": "dlpack",
+    "@highway//:LICENSE": "highway",
+    "@nlohmann_json//:LICENSE": "nlohmann_json",
+} | select({
+    "//tools:cuda_enabled": {"@cuda//:LICENSE": "cuda"},
+    "//conditions:default": {},
+})
+
 wheel(
     name = "wheel",
     metadata = [
@@ -25,10 +35,16 @@ wheel(
 wheel_sdk(
     name = "wheel_sdk",
     library = "//cc:samebits",
+    third_party = CORE_THIRD_PARTY | {
+        "@nanobind//:LICENSE": "nanobind",
+        "@nanobind//:robin_map_license": "robin_map",
+        "@pybind11//:LICENSE": "pybind11",
+    },
 )
 
 sdk(
     name = "sdk",
     library = "//cc:samebits",
+    third_party = CORE_THIRD_PARTY,
     visibility = ["//visibility:public"],
 )

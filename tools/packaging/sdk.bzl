@@ -7,6 +7,10 @@ _CC_TOOLCHAIN = "@bazel_tools//tools/cpp:toolchain_type"
 
 _ATTRS = {
     "library": attr.label(providers = [CcInfo]),
+    "third_party": attr.label_keyed_string_dict(
+        doc = "From the licence of each piece of third-party code to that code's name.",
+        allow_files = True,
+    ),
     "_metadata": attr.label(default = "//:pyproject.toml", allow_single_file = True),
     "_python": attr.label(default = "@wheel_tools//:python", allow_single_file = True),
     "_script": attr.label(default = ":sdk.py", allow_single_file = True),
@@ -21,11 +25,13 @@ def _lay_out(ctx, name, arguments = [], inputs = depset()):
     headers = ctx.attr.library[CcInfo].compilation_context.headers
     args = ctx.actions.args().add_all([ctx.file._script, output.path])
     args.add_all("--headers", headers).add_all(arguments)
+    for license, owner in ctx.attr.third_party.items():
+        args.add("--license", owner).add_all(license.files)
     ctx.actions.run(
         executable = ctx.file._python,
         arguments = [args],
         inputs = depset(
-            [ctx.file._script, ctx.file._metadata] + ctx.files._support,
+            [ctx.file._script, ctx.file._metadata] + ctx.files._support + ctx.files.third_party,
             transitive = [headers, inputs],
         ),
         outputs = [output],
@@ -35,7 +41,7 @@ def _lay_out(ctx, name, arguments = [], inputs = depset()):
     return output
 
 wheel_sdk = rule(
-    doc = "A folder of headers and CMake files, for the package that holds libsamebits.so.",
+    doc = "Headers, CMake files and licences, for the package that holds libsamebits.so.",
     implementation = lambda ctx: [DefaultInfo(files = depset([_lay_out(ctx, ctx.label.name)]))],
     attrs = _ATTRS,
 )

@@ -66,6 +66,7 @@ def main() -> None:
     parser.add_argument("--archives", type=Path, nargs="+", help="in the order of linking")
     parser.add_argument("--shared", type=Path)
     parser.add_argument("--binutils", nargs=4, help="ld, nm, objcopy and ar")
+    parser.add_argument("--license", nargs=2, action="append", metavar=("NAME", "FILE"))
     args = parser.parse_args()
     version = tomllib.loads(Path("pyproject.toml").read_text())["project"]["version"]
 
@@ -76,6 +77,8 @@ def main() -> None:
     files = public_headers(args.headers)
     for name in ("samebits-config.cmake", "samebits-config-version.cmake"):
         files[f"lib/cmake/samebits/{name}"] = fill(name)
+    for name, file in args.license:
+        files[f"third_party_licenses/{name}.txt"] = Path(file).read_bytes()
     if args.shared:
         files["lib/pkgconfig/samebits.pc"] = fill("samebits.pc")
         files["lib/libsamebits.so"] = args.shared.read_bytes()

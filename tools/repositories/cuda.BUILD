@@ -10,6 +10,7 @@
         visibility = ["//visibility:public"],
     )
     for name in [
+        "LICENSE",
         "compiler_files",
         "headers",
         "nvcc",

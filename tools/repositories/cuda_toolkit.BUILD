@@ -37,3 +37,5 @@ filegroup(
         "nvvm/libdevice/**",
     ]),
 )
+
+exports_files(["LICENSE"])

@@ -23,3 +23,14 @@ cc_library(
     visibility = ["//visibility:public"],
     deps = ["@python//:headers"],
 )
+
+exports_files(["LICENSE"])
+
+# nanobind holds a copy of this library, whose licence is only in the comment that opens a header.
+genrule(
+    name = "robin_map_license",
+    srcs = ["ext/robin_map/include/tsl/robin_map.h"],
+    outs = ["robin_map/LICENSE"],
+    cmd = r"sed -E '1d; /\*\//Q; s/^ \* ?//' $< >$@",
+    visibility = ["//visibility:public"],
+)

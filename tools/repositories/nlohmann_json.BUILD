@@ -6,3 +6,5 @@ cc_library(
     includes = ["include"],
     visibility = ["//visibility:public"],
 )
+
+exports_files(["LICENSE"])

@@ -7,3 +7,5 @@ cc_library(
     visibility = ["//visibility:public"],
     deps = ["@python//:headers"],
 )
+
+exports_files(["LICENSE"])

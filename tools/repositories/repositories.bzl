@@ -18,6 +18,9 @@ def _pinned_repository_impl(ctx):
     ctx.watch(folder + "/.complete")  # So does an emptied cache.
     for link, target in ctx.attr.links.items():
         ctx.symlink(folder + "/" + target, link)
+    if ctx.attr.licensed_package:
+        script = ctx.path(Label("//tools/repositories:licenses.py"))
+        _run(ctx, script, folder, ctx.attr.licensed_package, "LICENSE")
     _write_build_file(ctx, {"%{folder}": folder, "%{group}": ctx.attr.group})
 
 _pinned_repository = repository_rule(
@@ -25,6 +28,7 @@ _pinned_repository = repository_rule(
     attrs = {
         "build_file": attr.label(doc = "In it, %{group} and %{folder} stand for the group and its folder."),
         "group": attr.string(),
+        "licensed_package": attr.string(doc = "The package whose licence becomes the file LICENSE."),
         "links": attr.string_dict(doc = "From a path in the repository to one in that folder."),
     },
 )
@@ -57,22 +61,31 @@ _cuda_repository = repository_rule(
 def _build_file(name):
     return Label("//tools/repositories:{}.BUILD".format(name))
 
-def _pinned(name, group, links = {}):
-    _pinned_repository(name = name, build_file = _build_file(name), group = group, links = links)
+def _pinned(name, group, links = {}, licensed_package = ""):
+    _pinned_repository(
+        name = name,
+        build_file = _build_file(name),
+        group = group,
+        licensed_package = licensed_package,
+        links = links,
+    )
 
 # buildifier: disable=unnamed-macro
 def samebits_repositories():
     """Declares every repository that samebits builds with."""
-    _pinned("dlpack", "headers", {"include/dlpack": "include/dlpack"})
-    _pinned("highway", "headers", {"include/hwy": "include/hwy"})
-    _pinned("nlohmann_json", "headers", {"include/nlohmann": "include/nlohmann"})
+    _pinned("dlpack", "headers", {"include/dlpack": "include/dlpack"}, "dlpack")
+    _pinned("highway", "headers", {"include/hwy": "include/hwy"}, "libhwy")
+    _pinned("nlohmann_json", "headers", {"include/nlohmann": "include/nlohmann"}, "nlohmann_json")
     _pinned("googletest", "googletest", {"include/gtest": "include/gtest"})
-    _pinned("nanobind", "bindings", {part: "nanobind/" + part for part in ["ext", "include", "src"]})
-    _pinned("pybind11", "bindings", {"include": "pybind11/include"})
+    _pinned("nanobind", "bindings", {
+        part: "nanobind/" + part
+        for part in ["ext", "include", "src"]
+    }, "nanobind")
+    _pinned("pybind11", "bindings", {"include": "pybind11/include"}, "pybind11")
     _pinned("cuda_toolkit", "cuda", {
         part: "nvidia/cu13/" + part
         for part in ["bin", "include", "lib", "nvvm"]
-    })
+    }, "nvidia_cuda_runtime")
     _pinned("python_environment", "python")
     _pinned("wheel_tools", "wheel_tools")
     _pinned("cuobjdump", "cuobjdump", {"cuobjdump": "bin/cuobjdump"})

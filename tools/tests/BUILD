@@ -31,6 +31,17 @@ pytest_test(
 )
 
 pytest_test(
+    name = "licenses_test",
+    size = "small",
+    srcs = ["licenses_test.py"],
+    data = [
+        "//:sdk",
+        "//:wheel",
+        "//tools/repositories:licenses.py",
+    ],
+)
+
+pytest_test(
     name = "wheel_test",
     size = "small",
     srcs = ["wheel_test.py"],
