@@ -3,6 +3,7 @@ load("//tools/rules:switch.bzl", "switch")
 package(default_visibility = ["//visibility:public"])
 
 exports_files([
+    "action_cache.py",
     "ci.py",
     "pins.toml",
     "provision.py",
@@ -19,7 +20,7 @@ config_setting(
     flag_values = {":cuda": "true"},
 )
 
-# Compiler warnings are errors. .bazelrc turns this on.
+# Warnings are errors, if the compiler is one that we test with. .bazelrc turns this on.
 switch(
     name = "strict",
     build_setting_default = False,

@@ -18,13 +18,8 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 from xml.etree import ElementTree
 
-from tools.provision import cache
-
 # No optional step starts later than this, which keeps a cold run on two cores under 30 minutes.
 _LAST_START_SECONDS = 24 * 60
-
-# Lets pip's build, which has its own output folder, reuse what the tests compiled.
-_DISK_CACHE = f"disk_cache={cache() / 'actions'}"
 
 _QEMU = {"qemu-x86_64": "qemu-user"}
 
@@ -80,7 +75,7 @@ def count_cases(events: Path) -> Counter[str]:
 def _tests() -> Counter[str]:
     with tempfile.NamedTemporaryFile() as events:
         flags = ["--keep_going", "--nocache_test_results", f"--build_event_json_file={events.name}"]
-        passed = _run("tools/bazel", "test", "//...", f"--{_DISK_CACHE}", *flags)
+        passed = _run("tools/bazel", "test", "//...", *flags)
         cases = count_cases(Path(events.name))
     if not passed:  # What does not build has no report.
         cases["failed"] = max(cases["failed"], 1)
@@ -93,13 +88,12 @@ def _lint(*linters: str) -> Counter[str]:
 
 def _pip_install() -> Counter[str]:
     """Installs the last commit as a user would, and runs it away from the checkout and torch."""
-    settings = [f"--config-settings={each}" for each in (_DISK_CACHE, "//tools:strict=true")]
     source = f"git+{Path.cwd().as_uri()}"
     with tempfile.TemporaryDirectory() as folder:
         python = Path(folder, "bin/python")
         return _count(
             _run(sys.executable, "-m", "venv", "--without-pip", folder)
-            and _run(sys.executable, "-m", "pip", "--python", python, "install", *settings, source)
+            and _run(sys.executable, "-m", "pip", "--python", python, "install", source)
             and _run(python, "-I", "-m", "samebits", "selftest", cwd=folder)
         )
 

@@ -28,11 +28,11 @@ def _flags(settings: _Settings) -> list[str]:
 def build_wheel(
     wheel_directory: str, config_settings: _Settings = None, metadata_directory: str | None = None
 ) -> str:
-    """Builds the wheel for this interpreter, leaving no server and no output behind."""
+    """Builds the wheel for this interpreter, leaving no server and no output folder behind."""
     environment = os.environ | {"SAMEBITS_PYTHON": sys.executable}
     with tempfile.TemporaryDirectory() as scratch:
         bazel = ["tools/bazel", f"--output_base={scratch}/output"]
-        build = ["build", "//:wheel", f"--symlink_prefix={scratch}/", "--//tools:strict=false"]
+        build = ["build", "//:wheel", f"--symlink_prefix={scratch}/"]
         try:
             status = subprocess.call([*bazel, *build, *_flags(config_settings)], env=environment)
             if status != 0:

@@ -58,6 +58,16 @@ _cuda_repository = repository_rule(
     attrs = {"build_file": attr.label()},
 )
 
+# Strictness follows the compiler, not the caller, so that pip's build has everyone's command lines.
+def _host_compiler_impl(ctx):
+    version = ctx.execute([ctx.getenv("CC") or "gcc", "-dumpversion"]).stdout.strip()
+    name = "clang" if "clang" in (ctx.getenv("CC") or "") else "gcc"
+    tested = (name, version.split(".")[0]) in [("gcc", "12"), ("clang", "16")]
+    ctx.file("compiler.bzl", "IS_TESTED = {}\n".format(tested))
+    ctx.file("BUILD")
+
+_host_compiler = repository_rule(implementation = _host_compiler_impl, configure = True)
+
 def _build_file(name):
     return Label("//tools/repositories:{}.BUILD".format(name))
 
@@ -96,6 +106,7 @@ def samebits_repositories():
         _pinned_repository(name = name, build_file = _build_file("extra"), group = name)
     _pinned("onnxruntime_headers", "onnxruntime_headers", {"include": "include/onnxruntime"})
     _cuda_repository(name = "cuda", build_file = _build_file("cuda"))
+    _host_compiler(name = "host_compiler")
     _python_repository(name = "python", build_file = _build_file("python"))
 
 pinned = module_extension(implementation = lambda _: samebits_repositories())

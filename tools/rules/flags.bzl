@@ -1,5 +1,7 @@
 """Every compiler flag. They follow the embedder's own on the command line, and so override them."""
 
+load("@host_compiler//:compiler.bzl", "IS_TESTED")
+
 STANDARD = "-std=c++20"
 
 # For all host code, that of CUDA sources included.
@@ -15,7 +17,9 @@ HOST_FLAGS = [
 ]
 
 def if_strict(flags):
-    """Flags that turn warnings into errors: for our own builds, not for a user's newer compiler."""
+    """Flags that turn warnings into errors: not for an embedder, nor for a user's newer compiler."""
+    if not IS_TESTED:
+        return []
     return select({Label("//tools:strict_enabled"): flags, "//conditions:default": []})
 
 # One PTX, for compute capability 8.0, is assembled for both generations and embedded for newer

@@ -4,11 +4,13 @@ pytest_test(
     name = "scripts_test",
     size = "small",
     srcs = [
+        "action_cache_test.py",
         "ci_test.py",
         "provision_test.py",
     ],
     data = [
         "//:.bazelversion",
+        "//tools:action_cache.py",
         "//tools:ci.py",
         "//tools:pins.toml",
         "//tools:provision.py",
