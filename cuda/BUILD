@@ -16,6 +16,30 @@ cuda_library(
         "*.cuh",
         "*.h",
     ]),
+    # A file that is not listed is compiled alone.
+    units = {
+        "elements": [
+            "closeness.cu",
+            "memory.cu",
+            "progression.cu",
+            "random.cu",
+        ],
+        "forward": [
+            "recurrent_forward.cu",
+            "recurrent_rows.cu",
+        ],
+        "products": [
+            "matmul.cu",
+            "recurrent_backward.cu",
+        ],
+        "warps": [
+            "attention.cu",
+            "embedding.cu",
+            "reduce.cu",
+            "rows.cu",
+            "scan.cu",
+        ],
+    },
     deps = ["//cc/kernels"],
 )
 

@@ -2,6 +2,7 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 load(":flags.bzl", "HOST_FLAGS", "SCALAR_FLAGS", "SIMD_FLAGS", "STANDARD", "if_strict")
+load(":precompiled.bzl", "USE_PRECOMPILED", "precompiled_header")
 
 def _include_prefix():
     """cc/core/x.h is "samebits/core/x.h" and cuda/x.h "samebits/cuda/x.h". Others keep their path."""
@@ -12,11 +13,16 @@ def _include_prefix():
         return "/".join(["samebits"] + folders)
     return None
 
-def _compiled(rule, copts = [], **kwargs):
+def _compiled(rule, copts = [], precompiled = Label(":precompiled"), **kwargs):
     copts = HOST_FLAGS + if_strict(["-Werror"]) + copts
+    cxxopts = [STANDARD]
+    if kwargs.get("srcs"):
+        private_deps = "implementation_deps" if rule == cc_library else "deps"
+        kwargs[private_deps] = kwargs.get(private_deps, []) + [precompiled]
+        cxxopts += USE_PRECOMPILED
 
     # Hidden visibility rules out Bazel's habit of linking tests against a .so for each library.
-    rule(copts = copts, cxxopts = [STANDARD], linkstatic = True, **kwargs)
+    rule(copts = copts, cxxopts = cxxopts, linkstatic = True, **kwargs)
 
 def samebits_library(name, alwayslink = True, **kwargs):
     """A cc_library. All of it is linked, since nothing in a shared library calls the public API."""
@@ -56,11 +62,19 @@ def simd_library(name, srcs, hdrs = [], deps = [], copts = [], testonly = None, 
     samebits_library(name = headers, hdrs = hdrs, deps = deps, **common)
 
     def variant(isa, flags = [], needs = [], **constraints):
+        precompiled = "{}.{}.precompiled".format(name, isa)
+        precompiled_header(
+            name = precompiled,
+            copts = flags + copts,
+            deps = needs,
+            **(common | constraints)
+        )
         samebits_library(
             name = name + "." + isa,
             srcs = srcs,
             copts = flags + copts,
             local_defines = ["SAMEBITS_ISA=" + isa, "SAMEBITS_ISA_" + isa.upper()],
+            precompiled = precompiled,
             deps = [headers] + needs,
             **(common | constraints)
         )

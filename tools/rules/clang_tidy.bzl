@@ -2,11 +2,14 @@
 
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 
+# Without the precompiled header, a source that lacks an include of its own is found out.
+_FILE_FLAGS = ["-c", "-o", "-MF", "-include"]
+
 def _compiler_flags(argv):
     """The flags of a real compilation, less its files and what only GCC understands."""
     flags = []
     for previous, flag in zip(argv, argv[1:]):
-        names_a_file = previous in ("-c", "-o", "-MF") or flag in ("-c", "-o", "-MF", "-MD")
+        names_a_file = previous in _FILE_FLAGS or flag in _FILE_FLAGS + ["-MD"]
         if not names_a_file and flag != "-fno-canonical-system-headers":
             flags.append(flag)
     return flags

@@ -18,28 +18,40 @@ PtxInfo = provider(
 _CC_TOOLCHAIN = "@bazel_tools//tools/cpp:toolchain_type"
 
 # Keeping nvcc's intermediate files yields the very PTX that it assembles, and keeps process ids
-# out of the object.
+# out of the object. The preprocessed text names the headers that were read, so Bazel can be told
+# to disregard changes to all the others, and to the list of them.
 _COMPILE = """
 set -eu
-ptx=$1
-shift
+ptx=$1 headers=$2 unused=$3
+shift 3
 mkdir -p "$ptx.keep"
 "$@" --keep --keep-dir="$ptx.keep"
 mv "$ptx.keep"/*.ptx "$ptx"
+sed -nE 's|^# 1 "(\\./)?([^"]*)".*|\\2|p' "$ptx.keep"/*.ii >"$ptx.keep/read"
+{ echo "$headers" && grep -vxFf "$ptx.keep/read" "$headers" || true; } >"$unused"
 rm -r "$ptx.keep"
 """
+
+def _own_header(file):
+    return file.path if file.owner.workspace_name == Label(":cuda.bzl").workspace_name else None
 
 def _cuda_objects_impl(ctx):
     host = ctx.toolchains[_CC_TOOLCHAIN].cc
     context = ctx.attr.headers[CcInfo].compilation_context
+    headers = ctx.actions.declare_file(ctx.label.name + ".headers")
+    ctx.actions.write(headers, ctx.actions.args().set_param_file_format("multiline").add_all(
+        context.headers,
+        map_each = _own_header,
+    ))
     objects, ptx_files = [], []
     for source in ctx.files.srcs:
         stem = "_objs/{}/{}".format(ctx.label.name, source.basename.removesuffix(".cu"))
         objects.append(ctx.actions.declare_file(stem + ".pic.o"))
         ptx_files.append(ctx.actions.declare_file(stem + ".ptx"))
+        unused = ctx.actions.declare_file(stem + ".unused")
 
         args = ctx.actions.args()
-        args.add_all([ptx_files[-1], ctx.file._nvcc] + NVCC_FLAGS + ctx.attr.copts)
+        args.add_all([ptx_files[-1], headers, unused, ctx.file._nvcc] + NVCC_FLAGS + ctx.attr.copts)
         args.add("--compiler-bindir", host.compiler_executable)
 
         # Names in anonymous namespaces otherwise hash a random number and the sandbox's path.
@@ -52,14 +64,15 @@ def _cuda_objects_impl(ctx):
         args.add_all(context.quote_includes, format_each = "-I%s")
         args.add_all(context.system_includes, before_each = "-isystem")
         args.add_all(["-c", source, "-o", objects[-1]])
-        ctx.actions.run_shell(
-            command = _COMPILE,
-            arguments = [args],
+        ctx.actions.run(
+            executable = "bash",
+            arguments = ["-c", _COMPILE, "nvcc", args],
             inputs = depset(
-                [source] + ctx.files._compiler_files,
+                [source, headers] + ctx.files._compiler_files,
                 transitive = [context.headers, host.all_files],
             ),
-            outputs = [objects[-1], ptx_files[-1]],
+            outputs = [objects[-1], ptx_files[-1], unused],
+            unused_inputs_list = unused,
             mnemonic = "CudaCompile",
             progress_message = "Compiling " + source.short_path,
             use_default_shell_env = True,
@@ -78,7 +91,26 @@ _cuda_objects = rule(
     toolchains = [_CC_TOOLCHAIN],
 )
 
-def cuda_library(name, srcs = [], hdrs = [], deps = [], copts = [], testonly = None, **kwargs):
+def _unit(name, srcs, **kwargs):
+    """Joins sources into one file, in which errors keep their own files and lines."""
+    native.genrule(
+        name = name,
+        srcs = srcs,
+        outs = [name + ".cu"],
+        cmd = """for file in $(SRCS); do echo "#line 1 \\"$$file\\"" && cat $$file; done >$@""",
+        **kwargs
+    )
+    return name + ".cu"
+
+def cuda_library(
+        name,
+        srcs = [],
+        hdrs = [],
+        deps = [],
+        copts = [],
+        units = {},
+        testonly = None,
+        **kwargs):
     """A C++ library whose .cu sources nvcc compiles.
 
     It links no CUDA runtime: a program adds @cuda//:runtime, or a stand-in for it.
@@ -89,6 +121,8 @@ def cuda_library(name, srcs = [], hdrs = [], deps = [], copts = [], testonly = N
       hdrs: Headers, for `srcs` and for dependents.
       deps: C++ and CUDA libraries.
       copts: Further nvcc flags.
+      units: Lists of .cu files among `srcs` that are compiled as one, by a name for each. nvcc
+        takes seconds for even an empty file. The files of a unit share an anonymous namespace.
       testonly: As for any rule.
       **kwargs: Passed to the library `name`.
     """
@@ -101,10 +135,14 @@ def cuda_library(name, srcs = [], hdrs = [], deps = [], copts = [], testonly = N
         **common
     )
     kernels = [source for source in srcs if source.endswith(".cu")]
+    joined = [source for sources in units.values() for source in sources]
     if kernels:
         _cuda_objects(
             name = name + ".objects",
-            srcs = kernels,
+            srcs = [source for source in kernels if source not in joined] + [
+                _unit(unit + "_unit", sources, visibility = ["//visibility:private"], **common)
+                for unit, sources in units.items()
+            ],
             copts = if_strict(["--Werror=all-warnings", "--compiler-options=-Werror"]) + copts,
             headers = name + ".headers",
             visibility = ["//visibility:private"],

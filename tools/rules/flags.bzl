@@ -10,6 +10,7 @@ HOST_FLAGS = [
     "-fno-fast-math",
     "-ffp-contract=off",  # A multiply-add is fused only where the source says fma.
     "-fno-math-errno",  # sqrt is one instruction, and no call into libm.
+    "-fPIC",  # Always, so that one precompiled header serves programs and shared libraries.
     "-fvisibility=hidden",
     "-Wall",
     "-Wextra",
@@ -31,7 +32,7 @@ NVCC_FLAGS = [
     "--expt-relaxed-constexpr",
     "--generate-code=arch=compute_80,code=[sm_80,sm_90,compute_80]",
     "--ptxas-options=--warn-on-spills,-Werror",
-    "--compiler-options=" + ",".join(HOST_FLAGS + ["-fPIC"]),
+    "--compiler-options=" + ",".join(HOST_FLAGS),
 ]
 
 def _highway(target):
@@ -39,6 +40,11 @@ def _highway(target):
         "-DHWY_COMPILE_ONLY_STATIC",
         "-DHWY_DISABLE_PCLMUL_AES",  # Otherwise Highway falls back to SSSE3 for want of AES.
         "-DSAMEBITS_HWY_TARGET=" + target,
+        # GCC 12 warns of its own intrinsics, and forgets in a precompiled header that Highway has
+        # silenced that. The scalar variant has the same sources, and still warns.
+        "-Wno-uninitialized",
+        "-Wno-maybe-uninitialized",
+        "-Wno-unknown-warning-option",  # clang lacks the last.
     ]
 
 # A CPU that needs the portable path spends its time in calls of fma, so unrolling only adds size.
