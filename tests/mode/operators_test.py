@@ -206,7 +206,7 @@ class OperatorsTest(parameterized.TestCase):
                 assert_same(torch.autograd.grad(rows, table, grad), expected)
 
     @parameterized.parameters(
-        ("x.scatter_add_(0, torch.tensor([0, 3]), x[:2])", r"must lie in \[0, 3\), got 3"),
+        ("x.scatter_add_(0, torch.tensor([0, 3]), x[:2] + 1)", r"must lie in \[0, 3\), got 3"),
         ("x.index_put_((torch.tensor([0, -4]),), x[0])", r"must lie in \[-3, 3\), got -4"),
         ("x.index_add_(0, torch.tensor([0, 1]), x)", "one slice of dim 0 for each"),
         ("x.add_(torch.ones(2, 3))", "shape"),

@@ -2,6 +2,7 @@
 
 tools/bazel run //tests/mode:opinfo -- --record before.json
 tools/bazel run //tests/mode:opinfo -- --compare before.json --only 'softmax|^sum$'
+tools/bazel run //tests/mode:opinfo -- --errors
 
 It uses public names alone, so any version of samebits can make the recording. An outcome is a
 fingerprint, "gap" and an operator, or "raises" and a type. What was a gap may become anything.
@@ -32,6 +33,7 @@ _ONLY = flags.DEFINE_string("only", "", "A regular expression to look for in OpI
 _AUDIT = flags.DEFINE_bool("audit", False, "Runs within samebits.audit.")
 _INFERENCE = flags.DEFINE_bool("inference", False, "Runs no gradient, under inference_mode.")
 _STRIDES = flags.DEFINE_bool("strides", False, "Compares each result's layout with stock torch's.")
+_ERRORS = flags.DEFINE_bool("errors", False, "Runs only the arguments that torch must refuse.")
 _THREADS = flags.DEFINE_integer("threads", 2, "The number of threads.")
 _SHOW = flags.DEFINE_integer("show", 2, "How many differences to print for each operator.")
 
@@ -184,6 +186,42 @@ def check(op, before):
     return outcomes, lines
 
 
+def _refusal(op, case):
+    """The exception that an operator raises on one of its error inputs, or None."""
+    try:
+        _call(op, case.sample_input)
+    except Exception as error:
+        return error
+    return None
+
+
+def _refusal_fault(error, case):
+    if error is None:
+        return f"raises nothing, where torch says {case.error_regex!r}"
+    if not isinstance(error, case.error_type):
+        return f"raises {error!r}, and torch {case.error_type.__name__}"
+    if isinstance(error, samebits.Error) and re.match(r"(_|native_|aten\.|map:)", str(error)):
+        return f"names a private operator: {error}"
+    return None
+
+
+def check_errors(op):
+    """As `check`, for the error inputs. OpInfo lists a few that torch itself takes."""
+    outcomes, lines = {}, []
+    # A call may spoil its arguments, so each side has its own.
+    cases = (op.error_inputs("cpu") if op.error_inputs_func else () for _ in range(2))
+    for number, (theirs, case) in enumerate(zip(*cases, strict=True)):
+        if _refusal(op, theirs) is None:
+            continue
+        with samebits.reproducible():
+            error = _refusal(op, case)
+        is_gap = "is not covered" in str(error)
+        outcomes[f"error{number}"] = {"forward": f"{'gap' if is_gap else 'raises'} {error!r}"}
+        if not is_gap and (fault := _refusal_fault(error, case)):
+            lines.append(f"error{number} ({_describe(case.sample_input)}): {fault}")
+    return outcomes, lines
+
+
 @contextlib.contextmanager
 def _another_thread_inside():
     """The first thread to enter a block pays for setting it up, and this one enters 100,000."""
@@ -198,8 +236,8 @@ def _another_thread_inside():
 
 
 def main(_):
-    if not (_RECORD.value or _COMPARE.value or _STRIDES.value):
-        raise app.UsageError("give --record, --compare or --strides")
+    if not (_RECORD.value or _COMPARE.value or _STRIDES.value or _ERRORS.value):
+        raise app.UsageError("give --record, --compare, --strides or --errors")
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
     warnings.simplefilter("ignore")
     torch.set_num_threads(_THREADS.value)
@@ -211,7 +249,9 @@ def main(_):
     table, differing = {}, []
     with _another_thread_inside():
         for op in operators:
-            table[op.full_name], lines = check(op, before.get(op.full_name, {}))
+            table[op.full_name], lines = (
+                check_errors(op) if _ERRORS.value else check(op, before.get(op.full_name, {}))
+            )
             if lines:
                 differing.append(op.full_name)
                 print(

@@ -97,6 +97,8 @@ _LAYERS = """
     torch.tensordot(a, b, ([0, 2], [0, -1])); torch.tensordot(m, m, 2); torch.linalg.vecdot(a, v)
     grouped(m, a[:2, :, :4], [2, 5]); grouped(a[..., :4], b[..., 1:], None)
     a.softmax(1); a.log_softmax(-1); torch.ops.aten._safe_softmax(a, 1); F.layer_norm(a, [5], v, v)
+    torch.softmax(a.detach(), 1, out=a.new_empty(0))
+    torch.log_softmax(a.detach(), 2, out=a.new_empty(0))
     F.layer_norm(a, [4, 5]); F.rms_norm(a, [5], v); F.group_norm(a, 2, v[:4], v[1:])
     torch._weight_norm(m, v[:, None], 0)
     F.cross_entropy(m, rows[:5], v[:4].detach().abs(), ignore_index=1)

@@ -3,6 +3,7 @@
 table     the one table of operators
 formulas  elementwise expressions, which become map programs
 operands  dtypes and their conversions
+refusals  the arguments that torch refuses, and so do we
 passing   the operators that are left to torch
 """
 

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._core.errors import BadValueError
+from samebits._core.errors import BadValueError, Error
+from samebits._core.native import raw
 from samebits._lowerings.arithmetic import clamp
 from samebits._lowerings.comparisons import is_infinite, is_nan
 from samebits._lowerings.formulas import Formula, Target, Value, single, step, where
@@ -45,7 +46,7 @@ def _ramp(x: Value) -> Value:
 
 lowers("hardsigmoid")(Formula(lambda x: _ramp(x) / 6))
 lowers("hardsigmoid_backward")(Formula(lambda grad, x: where(abs(x) < 3, grad * (1 / 6), 0)))
-lowers("hardswish")(Formula(lambda x: x * _ramp(x) / 6))
+lowers("hardswish")(Formula(lambda x: x.maximum(-3) * _ramp(x) / 6))
 
 
 @lowers("hardswish_backward")
@@ -70,17 +71,36 @@ def _gelu_backward(grad: Tensor, input: Tensor, *, approximate: str = "none") ->
     return step(f"{_gelu_named(approximate)}_backward", grad, input)
 
 
-_leaky = lowers("_prelu_kernel")(Formula(lambda x, slope: where(x > 0, x, x * slope)))
+@lowers("_prelu_kernel")
+@Formula
+def _prelu(x: Value, slope: Value) -> Value:
+    # A slope of 0 gives 0 at −∞ too.
+    return where(x > 0, x, where(slope, x, x.maximum(-1)) * slope)
+
+
+def _check_invertible(name: str, **numbers: Any) -> None:
+    """In place, backward has only the result, whose sign must then be that of the input."""
+    for key, number in numbers.items():
+        if number < 0:
+            raise Error(
+                f"{name}_: the gradient needs {key} to be at least 0, got {number}; call {name}"
+                " without inplace"
+            )
+
+
+_leaky = Formula(lambda x, slope: where(x > 0, x, x * slope))
 _leaky_gradient = Formula(lambda x, grad, slope: where(x > 0, grad, grad * slope))
 
 
 @lowers("leaky_relu")
 def _leaky_relu(input: Tensor, slope: Any = 0.01, *, into: Target = None) -> Any:
-    return _leaky(input, slope, into=into)
+    return (_leaky if slope else _prelu)(input, slope, into=into)
 
 
 @lowers("leaky_relu_backward")
 def _leaky_relu_backward(grad: Tensor, kept: Tensor, slope: Any, is_result: bool) -> Any:
+    if is_result:
+        _check_invertible("leaky_relu", negative_slope=slope)
     return _leaky_gradient(kept, grad, slope)
 
 
@@ -116,6 +136,8 @@ _ELU_GRADIENTS = _elu_gradient(False), _elu_gradient(True)
 def _elu_backward(
     grad: Tensor, alpha: Any, scale: Any, input_scale: Any, is_result: bool, kept: Tensor
 ) -> Any:
+    if is_result:
+        _check_invertible("elu", alpha=alpha, scale=scale, input_scale=input_scale)
     return _ELU_GRADIENTS[is_result](grad, kept, alpha, scale, input_scale)
 
 
@@ -124,13 +146,16 @@ _continuous_elu = Formula(lambda x, alpha: where(x > 0, x, (x / alpha).expm1() *
 
 @lowers("celu")
 def _celu(input: Tensor, alpha: Any = 1) -> Any:
+    if alpha == 0:
+        raise BadValueError("celu: alpha must not be 0")
     return _continuous_elu(input, alpha)
 
 
 @Formula
 def _smooth_relu(x: Value, beta: Value, threshold: Value) -> Value:
     scaled = x * beta
-    return where(scaled > threshold, x, scaled.exp().log1p() / beta)
+    odds = scaled.exp()
+    return where((scaled > threshold) | odds.equals(math.inf), x, odds.log1p() / beta)
 
 
 @lowers("softplus")
@@ -143,7 +168,7 @@ def _softplus(input: Tensor, beta: Any = 1, threshold: Any = 20) -> Any:
 def _softplus_backward(grad: Value, x: Value, beta: Value, threshold: Value) -> Value:
     scaled = x * beta
     odds = scaled.exp()
-    return where(scaled > threshold, grad, grad * odds / (odds + 1))
+    return where((scaled > threshold) | odds.equals(math.inf), grad, grad * odds / (odds + 1))
 
 
 def _mish_gate(x: Value) -> Value:
@@ -151,14 +176,17 @@ def _mish_gate(x: Value) -> Value:
     return x.exp().log1p().tanh()
 
 
-lowers("mish")(Formula(lambda x: x * _mish_gate(x)))
+# Beyond this the gate is flat, and an infinite x would make NaN of a product that is 0.
+_FAR = 1024
+
+lowers("mish")(Formula(lambda x: x.maximum(-_FAR) * _mish_gate(x)))
 
 
 @lowers("mish_backward")
 @Formula
 def _mish_backward(grad: Value, x: Value) -> Value:
     gate = _mish_gate(x)
-    return grad * (gate + x * x.sigmoid() * (1 - gate * gate))
+    return grad * (gate + x.maximum(-_FAR).minimum(_FAR) * x.sigmoid() * (1 - gate * gate))
 
 
 def log_sigmoid(x: Value) -> Value:
@@ -207,6 +235,15 @@ def _glu_backward(grad: Tensor, input: Tensor, dim: int) -> Tensor:
     return torch.cat(_gated_gradients(grad, *_halves(input, dim)), dim)
 
 
+def _with_out(name: str) -> None:
+    """Torch breaks the other overloads up, into `_softmax` or `_log_softmax`."""
+    lowers(name)(lambda input, dim, dtype=None: raw[name](cast(input, dtype), dim))
+
+
+_with_out("softmax")
+_with_out("log_softmax")
+
+
 @Formula
 def _log_odds(x: Value, low: Value, high: Value) -> Value:
     x = where(x < low, low, where(x > high, high, x))
@@ -220,7 +257,7 @@ def _logit(input: Tensor, eps: float | None = None) -> Any:
 
 @Formula
 def _log_odds_gradient(grad: Value, x: Value, low: Value, high: Value, outside: Value) -> Value:
-    return where((x >= low) & (x <= high), grad / (x * (1 - x)), outside)
+    return where((x < low) | (x > high), outside, grad / (x * (1 - x)))
 
 
 @lowers("logit_backward")

@@ -6,8 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._core.errors import BadValueError
-from samebits._lowerings.formulas import Formula, Target, Value, single, step
+from samebits._core.errors import BadValueError, Error
+from samebits._lowerings.comparisons import is_nan
+from samebits._lowerings.formulas import Formula, Target, Value, single, step, where
+from samebits._lowerings.refusals import numbers_fit
 from samebits._lowerings.table import NotCoveredError, lowers
 
 for _name in "cos erf erfinv exp expm1 log log10 log1p log2 rsqrt sigmoid sin sqrt tanh".split():  # noqa: SIM905
@@ -23,6 +25,12 @@ multiply = lowers("mul", integers=True)(single("multiply", 2))
 def sign(x: Value) -> Value:
     """1, −1, or 0 for a zero or a NaN."""
     return (x > 0) - (x < 0)
+
+
+def weighed(term: Value, weight: Value) -> Value:
+    """Their product, but that a weight of 0 gives 0 for an infinite or NaN term too."""
+    product = term * weight
+    return where(weight, product, where(is_nan(product), 0, product))
 
 
 def _truncated(x: Value) -> Value:
@@ -43,18 +51,33 @@ _add, _subtract = single("add", 2), single("subtract", 2)
 _add_times = Formula(lambda a, b, alpha: b.multiply_add(alpha, a))
 
 
+def _check_alpha(name: str, input: Any, other: Any, alpha: Any) -> None:
+    tensors = [each for each in (input, other) if isinstance(each, Tensor)]
+    numbers_fit(name, (*tensors, alpha), {})
+    if isinstance(alpha, bool):
+        raise BadValueError(f"{name}: alpha must be a number, got {alpha}")
+    if not any(map(Tensor.is_floating_point, tensors)) and float not in (type(input), type(other)):
+        raise BadValueError(f"{name}: alpha must be an integer for integer tensors, got {alpha}")
+
+
 @lowers("add", integers=True)
 def add(input: Any, other: Any, alpha: Any = 1, *, into: Target = None) -> Any:
     """Input + alpha · other, rounded once."""
-    if alpha == 1:
+    if alpha == 1 and type(alpha) is int:
         return _add(input, other, into=into)
+    _check_alpha("add", input, other, alpha)
     return _add_times(input, other, alpha, into=into)
 
 
 @lowers("sub", integers=True)
 def _sub(input: Any, other: Any, alpha: Any = 1, *, into: Target = None) -> Any:
-    if alpha == 1:
+    for each in (input, other):
+        if type(each) is bool or getattr(each, "dtype", None) is torch.bool:
+            # Not a TypeError, which Python's `-` would replace with its own.
+            raise Error("sub: the operands must be numbers, got bool; `~mask` inverts a mask")
+    if alpha == 1 and type(alpha) is int:
         return _subtract(input, other, into=into)
+    _check_alpha("sub", input, other, alpha)
     return _add_times(input, other, -alpha, into=into)
 
 
@@ -127,8 +150,29 @@ SHORT_POWERS: dict[float, Callable[[Value], Value]] = {
 _SHORT_POWERS = {exponent: Formula(function) for exponent, function in SHORT_POWERS.items()}
 
 
+_is_odd = Formula(lambda y: (y - (y / 2).floor() * 2).equals(1))
+
+
+@Formula
+def _signed_power(x: Value, y: Value, is_odd: Value) -> Value:
+    power = x.pow(y)
+    return where(is_odd & ~is_nan(x), power.copysign(x), power)
+
+
+def _lost_oddness(input: Any, exponent: Any) -> Any:
+    """Where the exponent is odd, if rounding it to the dtype of the power could make it even."""
+    if not isinstance(exponent, Tensor):
+        return True if abs(exponent) > 1 << 24 and exponent % 2 == 1 else None
+    if exponent.dtype in (torch.int32, torch.int64):
+        return exponent & 1
+    narrows = exponent.dtype is torch.float64 and not exponent.dim()
+    return _is_odd(exponent) if narrows else None
+
+
 @lowers("pow", integers=True)
 def _pow(input: Any, exponent: Any, *, into: Target = None) -> Any:
     if not isinstance(exponent, Tensor) and exponent in _SHORT_POWERS:
         return _SHORT_POWERS[exponent](input, into=into)
+    if (is_odd := _lost_oddness(input, exponent)) is not None:
+        return _signed_power(input, exponent, is_odd, into=into)
     return step("pow", input, exponent, into=into)

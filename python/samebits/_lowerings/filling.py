@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._core.errors import BadValueError
 from samebits._core.native import raw
 from samebits._lowerings.formulas import Formula, Target, where
 from samebits._lowerings.operands import WORDS, as_words, cast, is_inexact, word_of
@@ -80,8 +79,6 @@ def writing(function: Any, target: Tensor, *args: Any) -> Tensor:
     """Calls function(target, *args), whose last argument is a number to be written to `target`."""
     *rest, number = args
     if isinstance(number, Tensor) and not number.is_meta:
-        if number.dim():
-            raise BadValueError(f"the value to fill with must have no dims, got {number.dim()}")
         number = _item(number)
     if target.is_meta or not is_inexact(target.dtype):
         function(target, *rest, number)

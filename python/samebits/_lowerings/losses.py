@@ -1,14 +1,17 @@
 """Losses, and the operators that autograd calls for their gradients."""
 
+import math
+import re
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from samebits._core.dtypes import name_of
-from samebits._core.errors import BadTypeError, BadValueError
+from samebits._core.errors import BadIndexError, BadTypeError, BadValueError
 from samebits._lowerings.activations import log_sigmoid
-from samebits._lowerings.arithmetic import sign
+from samebits._lowerings.arithmetic import sign, weighed
+from samebits._lowerings.comparisons import is_infinite
 from samebits._lowerings.formulas import Formula, Value, identity, step, where
 from samebits._lowerings.operands import cast
 from samebits._lowerings.table import lowers
@@ -78,13 +81,15 @@ def _smooth_l1(x: Value, target: Value, beta: Value, half_beta: Value) -> Value:
 
 @lowers("smooth_l1_loss")
 def _smooth_l1_loss(input: Tensor, target: Tensor, reduction: int = _MEAN, beta: float = 1) -> Any:
+    if not beta >= 0:
+        raise BadValueError(f"smooth_l1_loss: beta must be at least 0, got {beta}")
     return _reduced(_smooth_l1, reduction, input, target, beta, beta / 2)
 
 
 @Formula
 def _smooth_l1_gradient(x: Value, target: Value, grad: Value, share: Value, beta: Value) -> Value:
     error, each = x - target, share * grad
-    return where(abs(error) < beta, each * error / beta, each * sign(error))
+    return where(abs(error) >= beta, each * sign(error), each * error / beta)
 
 
 @lowers("smooth_l1_loss_backward")
@@ -119,7 +124,7 @@ def _binary_cross_entropy(
 
 @Formula
 def _entropy_gradient(x: Value, target: Value, grad: Value, weight: Value, count: Value) -> Value:
-    return grad * (x - target) / (x * (1 - x)).maximum(1e-12) * weight / count
+    return weighed(grad * (x - target) / (x * (1 - x)).maximum(1e-12), weight) / count
 
 
 @lowers("binary_cross_entropy_backward")
@@ -130,12 +135,21 @@ def _binary_cross_entropy_backward(
     return _entropy_gradient(input, target, grad, _or_one(weight), count)
 
 
-_logistic = Formula(lambda x, target, weight: ((1 - target) * x - log_sigmoid(x)) * weight)
+def _with_limits(loss: Value, x: Value, target: Value, of_positives: Value) -> Value:
+    """An infinite logit loses all on the share of the other label, and nothing on its own."""
+    share = where(x > 0, 1 - target, of_positives)
+    return where(is_infinite(x), where(share, share * math.inf, 0), loss)
+
+
+@Formula
+def _logistic(x: Value, target: Value, weight: Value) -> Value:
+    return weighed(_with_limits((1 - target) * x - log_sigmoid(x), x, target, target), weight)
 
 
 @Formula
 def _tilted_logistic(x: Value, target: Value, weight: Value, pos_weight: Value) -> Value:
-    return ((1 - target) * x - ((pos_weight - 1) * target + 1) * log_sigmoid(x)) * weight
+    loss = (1 - target) * x - ((pos_weight - 1) * target + 1) * log_sigmoid(x)
+    return weighed(_with_limits(loss, x, target, target * pos_weight), weight)
 
 
 @lowers("binary_cross_entropy_with_logits")
@@ -154,6 +168,19 @@ def _binary_cross_entropy_with_logits(
     return losses if reduction == _NONE else _reduced(identity, reduction, losses)
 
 
+def _at_classes(input: Tensor, dim: int, classes: Tensor) -> Tensor:
+    """A gather. On a GPU, a bad class fails torch's assertion, so that no call has to wait."""
+    try:
+        return input.gather(dim, classes)
+    except RuntimeError as error:
+        if not (found := re.match(r"index (\S+) is out of bounds", str(error))):
+            raise
+        raise BadIndexError(
+            f"nll_loss: target {found[1]} is out of bounds: it must lie in [0, {input.size(dim)}),"
+            " or be ignore_index"
+        ) from None
+
+
 def _targets(input: Tensor, target: Tensor, weight: Any, ignored: int) -> tuple[int, Tensor, Any]:
     """The dim of the classes, each target's class, and then whether it counts and its weight."""
     if target.dtype not in (torch.int64, torch.uint8):
@@ -170,12 +197,14 @@ def _targets(input: Tensor, target: Tensor, weight: Any, ignored: int) -> tuple[
         raise BadValueError(
             f"nll_loss: weight must have shape ({input.shape[dim]},), got {tuple(weight.shape)}"
         )
+    target = target.long()  # In a byte, `ignored` would wrap.
     counts = target != ignored
-    classes = (target * counts).long()
-    return dim, classes.unsqueeze(dim), (counts, 1 if weight is None else weight.take(classes))
+    classes = target * counts
+    weights = 1 if weight is None else _at_classes(weight, 0, classes.flatten()).view_as(classes)
+    return dim, classes.unsqueeze(dim), (counts, weights)
 
 
-_weighed = Formula(lambda x, counts, weight: where(counts, x * -weight, 0))
+_weighed = Formula(lambda x, counts, weight: where(counts, weighed(x, -weight), 0))
 _counted = Formula(lambda counts, weight: where(counts, weight, 0))
 
 
@@ -184,7 +213,7 @@ def _nll_loss(
     input: Tensor, target: Tensor, weight: Any, reduction: int, ignored: int
 ) -> tuple[Tensor, Tensor]:
     dim, classes, weights = _targets(input, target, weight, ignored)
-    chosen = input.gather(dim, classes).squeeze(dim)
+    chosen = _at_classes(input, dim, classes).squeeze(dim)
     total = _counted.using((input if weight is None else weight).dtype).sum(*weights)
     if reduction == _NONE:
         return _weighed(chosen, *weights), total

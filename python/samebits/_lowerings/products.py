@@ -1,15 +1,17 @@
 """Matrix products. Every element is one dot product, with anything else added after it."""
 
+import functools
 import itertools
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from samebits._core.errors import BadValueError
+from samebits._core.dtypes import name_of
+from samebits._core.errors import BadTypeError, BadValueError, Error
 from samebits._core.native import raw
-from samebits._lowerings.arithmetic import add
-from samebits._lowerings.formulas import step
+from samebits._lowerings.arithmetic import multiply, weighed
+from samebits._lowerings.formulas import Formula, step
 from samebits._lowerings.operands import require
 from samebits._lowerings.table import NotCoveredError, lowers
 from samebits._torch.calls import call
@@ -17,7 +19,10 @@ from samebits._torch.calls import call
 
 @lowers("matmul", early=True, integers=True)
 def _any_product(input: Tensor, other: Tensor) -> Any:
-    return call("matmul", input, other)
+    try:
+        return call("matmul", input, other)
+    except BadTypeError as error:  # Python's `@` would replace a TypeError with its own.
+        raise Error(*error.args) from None
 
 
 @lowers("linear", early=True, integers=True)
@@ -43,10 +48,8 @@ def _vecdot(a: Tensor, b: Tensor, *, dim: int = -1) -> Tensor:
     return (a * b).sum(dim)
 
 
-def _check(name: str, a: Tensor, b: Tensor, dims: tuple[int, int], out_dtype: Any) -> None:
+def _check_dims(name: str, a: Tensor, b: Tensor, dims: tuple[int, int]) -> None:
     require(a.dtype)
-    if out_dtype is not None:
-        raise NotCoveredError("with out_dtype")
     if (a.dim(), b.dim()) != dims or a.shape[:-2] != b.shape[:-2]:
         raise BadValueError(
             f"{name}: the factors must have {dims[0]} and {dims[1]} dims, and any batch in common,"
@@ -54,27 +57,50 @@ def _check(name: str, a: Tensor, b: Tensor, dims: tuple[int, int], out_dtype: An
         )
 
 
-def _onto(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
-    """Beta · input + alpha · product. A beta of 0 leaves the input unread."""
+def _check(name: str, a: Tensor, b: Tensor, dims: tuple[int, int], out_dtype: Any) -> None:
+    if out_dtype is not None:
+        raise NotCoveredError("with out_dtype")
+    _check_dims(name, a, b, dims)
+    if a.dtype is not b.dtype:
+        raise BadTypeError(
+            f"{name}: the factors must have one dtype, got {name_of(a.dtype)} and"
+            f" {name_of(b.dtype)}"
+        )
+    if a.shape[-1] != b.shape[max(b.dim() - 2, 0)]:
+        raise BadValueError(
+            f"{name}: shapes {tuple(a.shape)} and {tuple(b.shape)} cannot be multiplied"
+        )
+
+
+_weighed = Formula(weighed)
+
+
+def _onto(name: str, input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
+    """Beta · input + alpha · product. A factor of 0 drops its term, even an infinite or NaN one."""
+    sizes = zip(reversed(input.shape), reversed(product.shape), strict=False)
+    if input.dim() > product.dim() or any(size not in (1, wanted) for size, wanted in sizes):
+        raise BadValueError(
+            f"{name}: input must broadcast to {tuple(product.shape)}, got {tuple(input.shape)}"
+        )
     if alpha != 1:
-        product = step("multiply", product, alpha, into=product)
-    return product if beta == 0 else add(product, input, beta, into=product)
+        (_weighed if alpha == 0 else multiply)(product, alpha, into=product)
+    return product if beta == 0 else step("multiply_add", input, beta, product, into=product)
 
 
 def _products(name: str, with_addend: str, dims: tuple[int, int]) -> None:
     @lowers(name, integers=True)
-    def multiply(a: Tensor, b: Tensor, out_dtype: Any = None) -> Any:
+    def run(a: Tensor, b: Tensor, out_dtype: Any = None) -> Any:
         _check(name, a, b, dims, out_dtype)
         return raw["matmul"](a, b)
 
     @lowers(with_addend, integers=True)
-    def multiply_onto(
+    def run_onto(
         input: Tensor, a: Tensor, b: Tensor, out_dtype: Any = None, *, beta: Any = 1, alpha: Any = 1
     ) -> Any:
         _check(with_addend, a, b, dims, out_dtype)
         if dims == (2, 2) and beta == alpha == 1 and input.shape == b.shape[1:]:
             return raw["linear"](a, b.t(), input)  # The same bits, in one pass.
-        return _onto(input, raw["matmul"](a, b), beta, alpha)
+        return _onto(with_addend, input, raw["matmul"](a, b), beta, alpha)
 
 
 _products("mm", "addmm", (2, 2))
@@ -82,22 +108,26 @@ _products("bmm", "baddbmm", (3, 3))
 _products("mv", "addmv", (2, 1))
 
 
-@lowers("dot vdot", integers=True)
-def _dot(a: Tensor, b: Tensor) -> Any:
-    _check("dot", a, b, (1, 1), None)
+def _dot(name: str, a: Tensor, b: Tensor) -> Any:
+    _check(name, a, b, (1, 1), None)
     return raw["matmul"](a, b)
+
+
+for _name in ("dot", "vdot"):
+    lowers(_name, integers=True)(functools.partial(_dot, _name))
 
 
 @lowers("addr", integers=True)
 def _addr(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    _check("addr", a, b, (1, 1), None)
-    return _onto(input, step("multiply", a.unsqueeze(1), b), beta, alpha)
+    _check_dims("addr", a, b, (1, 1))
+    return _onto("addr", input, step("multiply", a.unsqueeze(1), b), beta, alpha)
 
 
 @lowers("addbmm", integers=True)
 def _addbmm(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     _check("addbmm", a, b, (3, 3), None)
-    return _onto(input, raw["matmul"](a.transpose(0, 1).flatten(1), b.flatten(0, 1)), beta, alpha)
+    product = raw["matmul"](a.transpose(0, 1).flatten(1), b.flatten(0, 1))
+    return _onto("addbmm", input, product, beta, alpha)
 
 
 @lowers("_grouped_mm")

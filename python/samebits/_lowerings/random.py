@@ -8,7 +8,7 @@ from torch import Tensor
 from samebits._core.errors import BadValueError
 from samebits._core.native import raw
 from samebits._functions.random import draw_key, dropout
-from samebits._lowerings.formulas import Formula, Target, step
+from samebits._lowerings.formulas import Formula, Target, step, where
 from samebits._lowerings.losses import outside_unit
 from samebits._lowerings.operands import WORDS, as_words, cast, require
 from samebits._lowerings.ordering import topk
@@ -26,7 +26,11 @@ def _on_cpu(generator: torch.Generator | None) -> torch.Generator | None:
 def _draw(name: str, target: Tensor, generator: Any, *scalars: float | None) -> Tensor:
     require(target.dtype)
     key = draw_key(name, _on_cpu(generator), for_torch=True)
-    raw[name](key, target.shape, *scalars, target, target)
+    try:
+        raw[name](key, target.shape, *scalars, target, target)
+    except BadValueError as error:  # Only these two operators pass on the caller's numbers.
+        called = {"rand": "uniform", "randn": "normal"}[name]
+        raise BadValueError(called + str(error).removeprefix(name)) from None
     return target
 
 
@@ -104,6 +108,10 @@ def _exponential(input: Tensor, rate: float = 1, *, generator: Any = None) -> Te
 
 
 _bad_total = Formula(lambda total: ~((total > 0) & (total < torch.inf)))
+_positive = Formula(lambda x: x > 0)
+_too_few = Formula(lambda found, wanted: found < wanted)
+# The quotient of a tiny weight may be 0, and must still come before a weight of 0.
+_speed = Formula(lambda weight, time: where(weight, weight / time, -1))
 
 
 @lowers("multinomial")
@@ -127,8 +135,13 @@ def _multinomial(
     _negative.refuse(input, because=because)
     _bad_total.refuse(totals, because=because)
     if not replacement and count > 1:  # The first to arrive, when each weight is a rate.
-        speeds = step("divide", weights, _waiting_times(weights, generator))
-        return topk(speeds, count)[1]
+        _too_few.refuse(
+            _positive.sum(weights, dim=[-1]),
+            count,
+            because=f"multinomial: cannot draw {count} without replacement, as fewer weights are"
+            " above 0",
+        )
+        return topk(_speed(weights, _waiting_times(weights, generator)), count)[1]
     unit = _unit(totals.expand(*totals.shape[:-1], count), generator)
     # Numbers that are not negative are in the order of their bits.
     places = as_words(step("multiply", unit, totals)).minimum(as_words(totals) - 1)

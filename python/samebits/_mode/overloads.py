@@ -2,14 +2,16 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from samebits._core.dtypes import name_of
-from samebits._core.errors import BadTypeError, BadValueError
+from samebits._core.errors import BadTypeError, BadValueError, Error
 from samebits._lowerings.operands import cast
+from samebits._lowerings.refusals import CHECKS, EXACT_OUTS, WRITE_APART, refuse_overlap
 from samebits._lowerings.table import TABLE, NotCoveredError, Rule
 from samebits._mode.survey import Survey
 from samebits._torch import private
@@ -19,6 +21,9 @@ _COLLECTIVES = (
     "broadcast allgather _allgather gather scatter alltoall send recv barrier monitored_barrier"
 )
 _FOREIGN = ("profiler.", *(f"c10d.{name}" for name in _COLLECTIVES.split()))
+
+# torch takes a TypeError from `x += y` to mean that Python should try `x = x + y`.
+_AUGMENTED = ("add", "sub", "mul", "div", "pow")
 
 
 def _kernel_of(op: Any, key: str) -> Callable[..., Any]:
@@ -52,6 +57,7 @@ class Overload:
     """An overload, and how to apply its rule.
 
     Attributes:
+        title: Its name in an error, which is that of the function that users call.
         rule: None if the operator is not covered, or if it breaks up.
         pieces: Calls the operators that define it, if it breaks up.
         stock: Leaves a call to torch.
@@ -67,15 +73,18 @@ class Overload:
         self.op = op
         self.name = str(op.overloadpacket)
         short = op.overloadpacket.__name__
+        self.title = re.sub("^_?(native_)?|2d_forward|_forward|_kernel", "", short)
         parameters = private.schema_of(op).arguments
         self.ours = op.namespace == "samebits"
         self.outs = [each.name for each in parameters if each.is_out]
         self._in_place = short.endswith("_") and not short.endswith("__")
+        self._stem = short[:-1] if self._in_place else short
+        self._writes_apart = torch.Tag.pointwise in op.tags or self._stem in WRITE_APART
         self._is_factory = not any("Tensor" in str(p.type) for p in parameters if not p.is_out)
 
         rule = None
         if op.namespace == "aten":
-            rule = TABLE.get(short) or (TABLE.get(short[:-1]) if self._in_place else None)
+            rule = TABLE.get(short) or TABLE.get(self._stem)
         elif self.name.startswith(_FOREIGN):
             rule = Rule(moves=True)
         elif self.name in ("c10d.allreduce_", "c10d.reduce_"):
@@ -108,23 +117,48 @@ class Overload:
             return self._store(run(*args, **kwargs), targets)
 
         def in_place(*args: Any, **kwargs: Any) -> Any:
-            result = run(*args, **kwargs, into=args[0]) if takes_into else run(*args, **kwargs)
-            return result if result is args[0] else self._store(result, [args[0]])
+            if self._writes_apart:
+                refuse_overlap(self.title, args[0], args[1:])
+            try:
+                result = run(*args, **kwargs, into=args[0]) if takes_into else run(*args, **kwargs)
+                return result if result is args[0] else self._store(result, [args[0]])
+            except BadTypeError as error:
+                if self._stem in _AUGMENTED:
+                    raise Error(*error.args) from None
+                raise
 
         takes_into = "into" in inspect.signature(run).parameters
-        return to_outs if self.outs else in_place if self._in_place else run
+        return self._checked(to_outs if self.outs else in_place if self._in_place else run)
+
+    def _checked(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        """The function, after the checks that the operator has, if it has any."""
+        names = dict.fromkeys((self._stem, self.op.overloadpacket.__name__))
+        checks = [check for name in names for check in CHECKS.get(name, ())]
+        apart = self.outs if self._writes_apart else []
+
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            for check in checks:
+                check(self.title, args, kwargs)
+            for name in apart:
+                refuse_overlap(self.title, kwargs[name], args)
+            return run(*args, **kwargs)
+
+        return checked if checks or apart else run
 
     def _store(self, result: Any, targets: list[torch.Tensor]) -> Any:
         values = result if isinstance(result, tuple | list) else [result]
         for target, value in zip(targets, values, strict=True):
-            if not torch.can_cast(value.dtype, target.dtype):
+            if value.dtype is not target.dtype and (
+                (self.outs and self._stem in EXACT_OUTS)
+                or not torch.can_cast(value.dtype, target.dtype)
+            ):
                 raise BadTypeError(
-                    f"{self.name}: a {name_of(value.dtype)} result cannot be stored as "
+                    f"{self.title}: a {name_of(value.dtype)} result cannot be stored as "
                     f"{name_of(target.dtype)}"
                 )
             if self._in_place and value.shape != target.shape:
                 raise BadValueError(
-                    f"{self.name}: a result of shape {tuple(value.shape)} cannot be stored in "
+                    f"{self.title}: a result of shape {tuple(value.shape)} cannot be stored in "
                     f"place of one of shape {tuple(target.shape)}"
                 )
         for target, value in zip(targets, values, strict=True):
