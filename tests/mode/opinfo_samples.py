@@ -18,6 +18,7 @@ DTYPES = (torch.float32, torch.float64, torch.int64, torch.bool)
 LARGE = 110_000
 # They return uninitialised memory, take sparse tensors, or need a GPU.
 _LEFT_OUT = ("empty", "resize_", "sparse", "jiterator", "_scaled_mm", "_attention_forward")
+_LEFT_OUT += ("meshgrid",)  # Its samples come in the order of a set of strings.
 # The work grows with the square of an input, though no result does. For cumprod, it is that of
 # the second derivative where there are zeros.
 _QUADRATIC = ("attention", "combinations", "linear_cross_entropy", "multi_dot", "masked.cumprod")
