@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samebits._catalogue.case import Case, OnHost
-from samebits._catalogue.inputs import FLOATS, Array, Inputs, laid_out
+from samebits._catalogue.inputs import FLOATS, MANY_DIMS, Array, Inputs, laid_out
 
 
 class _Shape(NamedTuple):
@@ -92,6 +92,11 @@ def _more_blocks_than_lanes(new: Inputs) -> tuple[Any, ...]:
     return new.uniform(1, 1), key, value, None, False, 0.375, 0.0, None
 
 
+def _many_dims(new: Inputs) -> tuple[Any, ...]:
+    tensors = (laid_out(new.uniform(*MANY_DIMS, 2), "sliced") for _ in range(4))
+    return *tensors, False, 0.375, 0.0, None
+
+
 def cases() -> Iterator[Case]:
     """The family's cases."""
     for dtype in FLOATS:
@@ -99,3 +104,4 @@ def cases() -> Iterator[Case]:
             yield Case("_attention", dtype, variant, partial(_forward, variant))
             yield Case("_attention_backward", dtype, variant, partial(_backward, variant))
     yield Case("_attention", "float32", "33 blocks", _more_blocks_than_lanes)
+    yield Case("_attention", "float32", "many dims", _many_dims)

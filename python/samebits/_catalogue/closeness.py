@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from samebits._catalogue.case import Case
-from samebits._catalogue.inputs import Array, Inputs, laid_out, spread
+from samebits._catalogue.inputs import MANY_DIMS, Array, Inputs, laid_out, spread
 from samebits._core import dtypes
 
 _MIXED = (
@@ -18,6 +18,9 @@ _MIXED = (
     ("int64", "uint64"),
     ("int64", "float64"),
     ("complex64", "float64"),
+    ("complex64", "float32"),
+    ("int64", "float32"),
+    ("int16", "uint64"),
 )
 
 
@@ -42,6 +45,11 @@ def _mixed(other: str, new: Inputs) -> tuple[Array, Array]:
     return whole.astype(new.dtype), near.astype(other)
 
 
+def _gapped(new: Inputs) -> tuple[Array, Array]:
+    a, b = _pair(new)
+    return a, laid_out(b, "gapped")
+
+
 def _late_mismatch(new: Inputs) -> tuple[Array, Array]:
     a = new.uniform(40_003)
     b = a.copy()
@@ -55,6 +63,7 @@ _SHAPED: dict[str, Callable[[Inputs], tuple[Array, Array]]] = {
     "equal": lambda new: (a := new.uniform(9001), a.copy()),
     "transposed": lambda new: (a := laid_out(new.uniform(9, 31), "transposed"), a),
     "offset": lambda new: (a := new.uniform(67), laid_out(a, "offset")),
+    "many dims": lambda new: (laid_out(a := new.uniform(*MANY_DIMS, 3), "sliced"), np.abs(a)),
     "overflowing": lambda new: (new.uniform(99, exponent=128), new.uniform(99, exponent=128)),
     "empty": lambda new: (new.uniform(3, 0), new.uniform(3, 0)),
     "spread": lambda new: (spread(new.uniform(2, 11)), new.uniform(2, 11)),
@@ -81,6 +90,7 @@ def cases() -> Iterator[Case]:
         atol = 3 if dtype in dtypes.INTEGERS else 0
         rtol = 0 if atol else steps.get(dtype, 5e-16)
         yield from _each(dtype, "any bits", _pair, rtol, atol, dtype != "float64")
+    yield from _each("bfloat16", "gapped", _gapped, steps["bfloat16"], 0, True)
     for dtype, other in _MIXED:
         yield from _each(dtype, f"against {other}", partial(_mixed, other), 0, 1.5, False)
     for variant, pair in _SHAPED.items():

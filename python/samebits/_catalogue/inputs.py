@@ -12,6 +12,8 @@ from samebits._core import dtypes
 Array = np.ndarray[Any, Any]
 
 FLOATS = ("float32", "float64")
+# Enough dims for a loop over them to repeat, though a compiler has unrolled it four times.
+MANY_DIMS = (2,) * 9
 
 
 class Inputs:
@@ -89,7 +91,8 @@ def laid_out(array: Array, layout: str) -> Array:
     Args:
         array: The values.
         layout: "plain"; "transposed", in its last two dims; "gapped", with no stride of one;
-            "reversed"; "offset" by an element from an aligned address; or "unaligned" by a byte.
+            "sliced", so that no two dims merge into one; "reversed"; "offset" by an element from
+            an aligned address; or "unaligned" by a byte.
     """
     if layout == "plain":
         return array
@@ -100,6 +103,8 @@ def laid_out(array: Array, layout: str) -> Array:
     view: Array
     if layout == "gapped":
         view = np.zeros((*array.shape, 2), array.dtype)[..., 1]
+    elif layout == "sliced":
+        view = np.zeros([n + 1 for n in array.shape], array.dtype)[tuple(map(slice, array.shape))]
     else:
         shift = {"offset": array.itemsize, "unaligned": 1}[layout]
         memory = np.zeros(array.nbytes + 128, np.uint8)

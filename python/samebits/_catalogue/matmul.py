@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from samebits._catalogue.case import Case
-from samebits._catalogue.inputs import FLOATS, Inputs, laid_out, spread
+from samebits._catalogue.inputs import FLOATS, MANY_DIMS, Inputs, laid_out, spread
 
 Shape = tuple[int, ...]
 
@@ -136,3 +136,5 @@ def cases() -> Iterator[Case]:
     yield Case(
         "linear", "float32", "largest tile, two groups", partial(_linear, (65, 4100), 129, "plain")
     )
+    sliced = partial(_product, (*MANY_DIMS[2:], 2, 3), (*MANY_DIMS[2:], 3, 2), ("sliced", "sliced"))
+    yield Case("matmul", "float32", "many dims", sliced)

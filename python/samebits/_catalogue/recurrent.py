@@ -143,6 +143,10 @@ def layers() -> Iterator[tuple[str, str, str, _Layer]]:
                 yield cell, dtype, variant, layer
     # More rows than the GPU's chunk, a CPU thread's band, and a group of the weights' gradients.
     yield "gru", "float32", "many rows", _Layer(3, 2050, 1, 1)
+    yield "gru", "float32", "packed wide", _Layer(2, 3, 2, 210, lengths=(2, 1, 2), packed=True)
+    # A GPU's block has more pairs of a row and a unit than threads, and then many leaves.
+    yield "lltm", "float32", "many pairs", _Layer(2, 8, 2, 70)
+    yield "lstm", "float32", "eight leaves", _Layer(2, 1, 1, 230)
 
 
 def cases() -> Iterator[Case]:

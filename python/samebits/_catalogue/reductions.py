@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from samebits._catalogue.case import Case
-from samebits._catalogue.inputs import FLOATS, Array, Inputs, laid_out, spread
+from samebits._catalogue.inputs import FLOATS, MANY_DIMS, Array, Inputs, laid_out, spread
 
 # Shape, dims and layout. The sizes lie on both sides of a lap of the lanes and of a block.
 _SUMS: dict[str, tuple[tuple[int, ...], tuple[int, ...], str]] = {
@@ -24,6 +24,7 @@ _SUMS: dict[str, tuple[tuple[int, ...], tuple[int, ...], str]] = {
     "transposed, all": ((70, 67), (), "transposed"),
     "reversed": ((9, 50), (0,), "reversed"),
     "unaligned": ((100,), (0,), "unaligned"),
+    "many dims": ((*MANY_DIMS, 33), (-1,), "sliced"),
     "no terms": ((3, 0), (1,), "plain"),
     "no results": ((0, 3), (1,), "plain"),
     "0-dim": ((), (-1,), "plain"),
