@@ -57,13 +57,14 @@ def _late_mismatch(new: Inputs) -> tuple[Array, Array]:
     return a, b
 
 
-_SHAPED: dict[str, Callable[[Inputs], tuple[Array, Array]]] = {
+_SHAPED: dict[str, Callable[[Inputs], tuple[Array, ...]]] = {
     "late mismatch": _late_mismatch,
     "early mismatch": lambda new: (a := new.uniform(20_000), np.concatenate([-a[:9], a[9:]])),
     "equal": lambda new: (a := new.uniform(9001), a.copy()),
     "transposed": lambda new: (a := laid_out(new.uniform(9, 31), "transposed"), a),
     "offset": lambda new: (a := new.uniform(67), laid_out(a, "offset")),
     "many dims": lambda new: (laid_out(a := new.uniform(*MANY_DIMS, 3), "sliced"), np.abs(a)),
+    "both sliced": lambda new: tuple(laid_out(new.uniform(3, 4, 5), "sliced") for _ in "ab"),
     "overflowing": lambda new: (new.uniform(99, exponent=128), new.uniform(99, exponent=128)),
     "empty": lambda new: (new.uniform(3, 0), new.uniform(3, 0)),
     "spread": lambda new: (spread(new.uniform(2, 11)), new.uniform(2, 11)),
@@ -90,6 +91,7 @@ def cases() -> Iterator[Case]:
         atol = 3 if dtype in dtypes.INTEGERS else 0
         rtol = 0 if atol else steps.get(dtype, 5e-16)
         yield from _each(dtype, "any bits", _pair, rtol, atol, dtype != "float64")
+    yield from _each("int32", "equal", lambda new: (a := new.bits(99), a.copy()), 0, 0, False)
     yield from _each("bfloat16", "gapped", _gapped, steps["bfloat16"], 0, True)
     for dtype, other in _MIXED:
         yield from _each(dtype, f"against {other}", partial(_mixed, other), 0, 1.5, False)

@@ -126,6 +126,7 @@ def cases() -> Iterator[Case]:
         for a, n, layout in [
             ((3, 0), 4, "plain"),
             ((130,), 19, "plain"),
+            ((1024,), 19, "plain"),  # The weight's rows lie whole pages apart.
             ((5, 9), 1, "plain"),
             ((3, 4, 33), 70, "transposed"),
             ((70, 17), 131, "plain"),
@@ -138,3 +139,5 @@ def cases() -> Iterator[Case]:
     )
     sliced = partial(_product, (*MANY_DIMS[2:], 2, 3), (*MANY_DIMS[2:], 3, 2), ("sliced", "sliced"))
     yield Case("matmul", "float32", "many dims", sliced)
+    # So many panels read each band of the first operand that the CPU copies it.
+    yield Case("matmul", "float64", "copied band", partial(_product, (49, 273), (273, 770), plain))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from samebits._catalogue.case import Case, OnHost
-from samebits._catalogue.inputs import FLOATS, Inputs, laid_out, spread
+from samebits._catalogue.inputs import FLOATS, MANY_DIMS, Inputs, laid_out, spread
 from samebits._core import dtypes
 
 Arguments = tuple[Any, ...]
@@ -85,6 +85,28 @@ _PROGRAMS: dict[str, Callable[[Inputs], Arguments]] = {
         OnHost(_integers(new)),
     ),
     "a number's copies": lambda new: ("store $1;", "float32", None, new.uniform(2, 300), 0.1),
+    "a number's copies, narrowed": lambda new: (
+        "store $1 float16;",
+        "float32",
+        None,
+        new.uniform(300),
+        0.1,
+    ),
+    "an input among the results": lambda new: (
+        "add $0 $1; store %0; store $0;",
+        "float32",
+        None,
+        new.uniform(300),
+        new.uniform(300),
+    ),
+    "many dims": lambda new: (
+        _AFFINE,
+        "float32",
+        None,
+        laid_out(new.uniform(*MANY_DIMS), "sliced"),
+        2,
+        1,
+    ),
     "out of another dtype": lambda new: (
         _AFFINE,
         "float32",

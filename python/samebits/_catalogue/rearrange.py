@@ -13,6 +13,7 @@ _CALLS: dict[tuple[str, str], tuple[Any, ...]] = {
     ("flip", "odd rows"): ((5, 71), "offset", (-1, 0)),
     ("flip", "outer"): ((4, 3, 48), "plain", (0,)),
     ("flip", "channels"): ((5, 23, 3), "plain", (2,)),
+    ("flip", "channels and rows"): ((3, 40, 4), "plain", (2, 0)),
     ("flip", "pixels"): ((5, 23, 3), "plain", (1,)),
     ("flip", "transposed"): ((2, 35, 69), "transposed", (0, 1)),
     ("flip", "gapped"): ((6, 5, 7), "gapped", (2, 0)),
@@ -37,3 +38,4 @@ def cases() -> Iterator[Case]:
             yield Case(name, dtype, variant, partial(_call, call))
         yield Case("flip", dtype, "spread", lambda new: (spread(new.bits(2, 9)), (0, 1)), True)
     yield Case("roll", "float64", "threaded", lambda new: (new.bits(7, 101, 53), (3, 9), (0, 2)))
+    yield Case("flip", "float64", "long rows", lambda new: (new.bits(2, 9001), (0,)))

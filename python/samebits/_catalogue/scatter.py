@@ -68,6 +68,8 @@ _SHAPES = {
     "down columns": _Scatter((21, 37), 0, (30, 35), layout="transposed"),
     "whole rows": _Scatter((2, 9, 83), 1, (2, 20, 83), (20, 1), wraps=True),
     "two dims": _Scatter((3, 4, 6), 1, (3, 40), (40,), span=2, out="transposed"),
+    "many dims": _Scatter((3, 3, 4, 3, 4), 2, (2, 2, 9, 2, 3), layout="sliced"),
+    "rows of many dims": _Scatter((2, 3, 2, 9, 5), 3, (2, 3, 2, 12, 5), (12, 1), layout="sliced"),
     "few terms": _Scatter((3, 900), -1, (3, 17), places=11, narrow=True, layout="gapped"),
 }
 _SUMS = {
@@ -85,6 +87,7 @@ _LARGE = {
     "threaded columns": _Scatter((300, 270), 0, (260, 270)),
     "threaded rows": _Scatter((40, 50), 1, (40, 2000), places=25),
     "windows": _Scatter((1_100_000,), 0, (30_000,), places=230),
+    "empty windows": _Scatter((1_100_000,), 0, (300,), places=3),
     "threaded copies": _Scatter((50, 270), 0, (260, 270), (260, 1), reduce="last"),
 }
 
