@@ -32,6 +32,8 @@ def _encode(value):
     match value:
         case None:
             return _integers(0)
+        case np.generic():
+            return _encode(np.asarray(value))
         case np.ndarray():
             low, high = byte_bounds(value) if value.size else (value.ctypes.data,) * 2
             strides = [stride // value.itemsize for stride in value.strides]
