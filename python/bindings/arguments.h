@@ -1,6 +1,8 @@
 // The Python arguments of one call, as Values, and its results, as Python objects.
 #pragma once
 
+#include <cstddef>
+#include <memory_resource>
 #include <span>
 #include <vector>
 
@@ -17,7 +19,7 @@ class Arguments {
 
   // The values are complete only if this is kDirect.
   Route route() const { return route_; }
-  const Values& values() const { return values_; }
+  std::span<const Value> values() const { return values_; }
 
   // Whether the call is on the CPU, and on so few elements that it is over in microseconds.
   bool are_tiny() const;
@@ -44,7 +46,10 @@ class Arguments {
   const Torch* torch_;
   bool routed_;
   Route route_ = Route::kDirect;
-  Values values_;
+  // A Value is large, and a few of them are past malloc's quick sizes.
+  alignas(Value) std::byte memory_[12 * sizeof(Value)];
+  std::pmr::monotonic_buffer_resource arena_{memory_, sizeof(memory_)};
+  std::pmr::vector<Value> values_{&arena_};
   std::vector<Object> held_;
   Producer producer_;
   bool is_torchs_ = false;  // Whether that is torch.

@@ -108,7 +108,11 @@ Object describe(PyObject* /*tuple*/) {
 
 void raise(ErrorKind kind, const char* message) {
   try {
-    const Object classes = import("samebits._core.errors").attribute("BY_KIND");
+    // Once torch is there, running out of memory is also its own kind of error.
+    const Object classes =
+        import(kind == ErrorKind::kMemory && Torch::loaded() != nullptr ? "samebits._torch.errors"
+                                                                        : "samebits._core.errors")
+            .attribute("BY_KIND");
     const Object text(PyUnicode_DecodeUTF8(message, std::strlen(message), "replace"));
     PyErr_SetObject(PyTuple_GetItem(classes.get(), static_cast<Py_ssize_t>(kind)), text.get());
   } catch (const PythonError&) {  // NOLINT(bugprone-empty-catch): that error is raised instead.

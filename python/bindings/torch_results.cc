@@ -19,12 +19,19 @@ void ask_for_huge_pages(void* data, size_t bytes) {
 
 }  // namespace
 
-// The deleter of a result's owner, which remembers the tensor that torch made.
-struct TorchResults::Owner {
-  void operator()(Handle handle) const { destroy(handle); }
+// A tensor that torch has made, which is the owner of a result.
+struct TorchResults::Made {
+  Handle handle;
+  TensorView view;
+};
+
+struct TorchResults::Release {
+  void operator()(Made* made) const {
+    destroy(made->handle);
+    delete made;
+  }
 
   int32_t (*destroy)(Handle);
-  TensorView made;
 };
 
 TorchResults::TorchResults(const Object& names, Producer producer)
@@ -51,8 +58,8 @@ Tensor TorchResults::empty(const Dims& shape, const Dims& strides, DType dtype, 
   void* data = nullptr;
   data_of_(handle, &data);
   if (!device.is_cuda()) ask_for_huge_pages(data, bytes);
-  const TensorView view(data, dtype, shape, strides, device);
-  return {view, std::shared_ptr<void>(handle, Owner{destroy_, view})};
+  auto* const made = new Made{handle, TensorView(data, dtype, shape, strides, device)};
+  return {made->view, std::shared_ptr<void>(made, Release{destroy_})};
 }
 
 std::shared_ptr<void> TorchResults::allocate(size_t bytes, Device device, Stream stream) {
@@ -60,11 +67,13 @@ std::shared_ptr<void> TorchResults::allocate(size_t bytes, Device device, Stream
 }
 
 Object TorchResults::wrap(const Tensor& tensor) const {
-  const Owner* const owner = std::get_deleter<Owner>(tensor.owner());
-  const bool is_whole = owner != nullptr && tensor.data == owner->made.data &&
-                        tensor.dtype == owner->made.dtype && tensor.shape == owner->made.shape &&
-                        tensor.strides == owner->made.strides;
-  if (is_whole) return Object(to_python_(tensor.owner().get()));
+  if (std::get_deleter<Release>(tensor.owner()) != nullptr) {
+    const auto& [handle, view] = *static_cast<const Made*>(tensor.owner().get());
+    if (tensor.data == view.data && tensor.dtype == view.dtype && tensor.shape == view.shape &&
+        tensor.strides == view.strides) {
+      return Object(to_python_(handle));
+    }
+  }
   return Object(PyObject_CallMethod(producer_.wrap(tensor).get(), "clone", nullptr));
 }
 

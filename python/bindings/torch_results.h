@@ -19,12 +19,13 @@ class TorchResults final : public TensorAllocator {
   Tensor empty(const Dims& shape, const Dims& strides, DType dtype, Device device) override;
   std::shared_ptr<void> allocate(size_t bytes, Device device, Stream stream) override;
 
-  // The torch tensor for a result, or for any view of one.
+  // The torch tensor for a result, or a copy of any other.
   Object wrap(const Tensor& tensor) const;
 
  private:
   using Handle = void*;  // An at::Tensor.
-  struct Owner;
+  struct Made;
+  struct Release;
 
   Producer producer_;
   std::array<int32_t, kDTypes.size()> dtypes_{};

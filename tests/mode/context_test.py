@@ -88,6 +88,27 @@ class ContextTest(parameterized.TestCase):
         (once,) = [each for each in heard if message in str(each.message)]
         self.assertEqual((once.filename, once.lineno), ("model.py", 2))
 
+    def test_gap_in_a_library_has_the_users_line_and_advice(self):
+        library = {}
+        exec(compile("gelu = lambda x: x.exp()", "/site-packages/lib/act.py", "exec"), library)
+        code = compile("\ngelu(x)", "train.py", "eval")
+        message = (
+            r"\(/site-packages/lib/act.py:1, called from train.py:2\). Load .* dtype=torch.float32"
+        )
+        with samebits.reproducible(), self.assertRaisesRegex(samebits.Error, message):
+            eval(code, library | {"x": torch.ones(1, dtype=torch.bfloat16)})
+
+    def test_export_gives_a_program(self):
+        model, x = nn.Sequential(nn.Linear(300, 2), nn.ReLU(), nn.Softmax(1)), torch.randn(3, 300)
+        with samebits.reproducible():
+            assert_same(torch.export.export(model, (x,)).module()(x), model(x))
+
+    def test_running_out_of_memory_is_torchs_error_too(self):
+        with samebits.reproducible(), self.assertRaises(torch.OutOfMemoryError) as raised:
+            torch.ones(1).expand(2**60).exp()
+        self.assertIsInstance(raised.exception, samebits.Error)
+        self.assertIsInstance(raised.exception, MemoryError)
+
     def test_gap_in_backward_names_its_node(self):
         x = torch.ones(2, requires_grad=True)
         y = x.lgamma().sum()

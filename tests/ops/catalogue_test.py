@@ -89,7 +89,7 @@ class CatalogueTest(parameterized.TestCase):
                 with contextlib.suppress(AssertionError):
                     references.check(family, case, changed if results is result else wrong)
                     accepted.append(f"result {place} of {case.name}")
-        self.assertNotEmpty(tried)
+        self.assertTrue(tried or operator == "_refuse")  # Which has no result.
         self.assertEmpty(accepted)
 
     @parameterized.parameters(

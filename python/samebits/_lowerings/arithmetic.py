@@ -47,7 +47,7 @@ lowers("reciprocal")(Formula(lambda x: 1 / x))
 lowers("exp2")(Formula(lambda x: Value("pow", 2, x)))
 lowers("tan")(Formula(lambda x: x.sin() / x.cos()))
 
-_add, _subtract = single("add", 2), single("subtract", 2)
+_add, _subtract = single("add", 2).run, single("subtract", 2).run
 _add_times = Formula(lambda a, b, alpha: b.multiply_add(alpha, a))
 
 

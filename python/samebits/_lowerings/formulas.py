@@ -132,13 +132,16 @@ class Formula:
         statements = [*([["in", name_of(dtype)]] if dtype else []), *self._steps, *stores]
         self.text = " ".join(" ".join(words) + ";" for words in statements)
 
-    def __call__(self, *operands: Any, into: Target = None) -> Any:
+    def run(self, *operands: Any, into: Target = None) -> Any:
         """The result, which is `into` if one is given."""
         default = torch.get_default_dtype()
         if not isinstance(operands[0], Tensor) and not any(map(torch.is_tensor, operands)):
             # torch passes a number in place of a tensor that it made from one.
-            return self(*operands, torch.empty((), dtype=torch.bool, device="cpu"), into=into)
+            return self.run(*operands, torch.empty((), dtype=torch.bool, device="cpu"), into=into)
         return raw["_map"](self.text, _NAMES.get(default, "float32"), into, *operands)
+
+    # Calling the object costs a tiny call a tenth more than calling its method.
+    __call__ = run
 
     def using(self, dtype: torch.dtype | None, result: torch.dtype | None = None) -> "Formula":
         """The same with other dtypes, for the arithmetic and for the results."""
@@ -182,7 +185,7 @@ def single(name: str, count: int) -> Formula:
 
 def step(name: str, *operands: Any, into: Target = None) -> Tensor:
     """Runs one formula of the core."""
-    result: Tensor = single(name, len(operands))(*operands, into=into)
+    result: Tensor = single(name, len(operands)).run(*operands, into=into)
     return result
 
 

@@ -15,6 +15,7 @@ enter(
     + """
     empty empty_like empty_permuted empty_strided new_empty new_empty_strided resize resize_as set
     lift _unsafe_view unsafe_split unsafe_split_with_sizes _lazy_clone record_stream
+    new_zeros zeros zeros_like
     """
     # Questions that no value enters.
     """
@@ -28,7 +29,7 @@ enter(
 enter(
     # Zeros and ones.
     """
-    eye new_ones new_zeros ones ones_like zero zeros zeros_like _efficientzerotensor
+    eye new_ones ones ones_like zero _efficientzerotensor
     _new_zeros_with_same_feature_meta
     """
     # Copies.

@@ -33,7 +33,7 @@ class Rule:
         early: torch would break it up by device or layout, so it is caught above autograd. `run`
             stays inside the mode, and is written in operators that are differentiable.
         draws: Its result is random, and its tensors may be uninitialised.
-        inert: Its kernels call no other operator on values, so it need not be looked at.
+        inert: It need not be looked at, as any operator that it calls on values is seen in turn.
     """
 
     run: Callable[..., Any] | None = None

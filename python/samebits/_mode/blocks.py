@@ -31,6 +31,8 @@ def _settle() -> None:
         THREAD.settings = private.is_multithreading(), private.is_optimizing_scripts()
     if THREAD.settings is not None:
         multithreading, optimizing = THREAD.settings if block is None else (False, False)
+        # An inference_mode that began before the block and ended in it has put its own back.
+        multithreading |= block is None and private.is_multithreading()
         torch.autograd.set_multithreading_enabled(multithreading)
         private.optimize_scripts(optimizing)
         if block is None:

@@ -10,6 +10,7 @@ import torch
 
 from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError, Error
+from samebits._lowerings.formulas import Formula
 from samebits._lowerings.operands import cast
 from samebits._lowerings.refusals import CHECKS, EXACT_OUTS, WRITE_APART, refuse_overlap
 from samebits._lowerings.table import TABLE, NotCoveredError, Rule
@@ -109,6 +110,8 @@ class Overload:
                 raise NotCoveredError(detail)
 
             return refuse
+
+        run = run.run if isinstance(run, Formula) else run
 
         def to_outs(*args: Any, **kwargs: Any) -> Any:
             targets = [kwargs.pop(name) for name in self.outs]

@@ -18,7 +18,7 @@ class _Mode(private.DispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if (block := in_force()) is None:
+        if (block := in_force()) is None or private.is_faking():
             return func(*args, **kwargs)
         witness = block.witness
         if isinstance(

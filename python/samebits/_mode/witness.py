@@ -2,8 +2,11 @@
 
 import contextlib
 import inspect
+import itertools
+import sysconfig
 import traceback
 import warnings
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
@@ -13,16 +16,38 @@ from samebits._mode.audit import Audit, Gap, Step
 from samebits._torch import private
 
 _NOT_USERS = ("torch", "samebits", "contextlib")
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+
+# What to do about a gap, by the first of these that its description holds.
+_ADVICE = {
+    "float16": "Load the model with dtype=torch.float32 or call .float(), and leave autocast off",
+    ".step": "Use torch's SGD, Adam or AdamW, on float32 or float64 parameters",
+    "complex": "Keep the real and imaginary parts in real tensors",
+    "sparse": "Use a dense tensor",
+    "generator": "Use a generator on the CPU, which serves every device",
+    "torch.func": "Use torch.autograd and a loop",
+    "c10d.": "Add the gradients with samebits.distributed.ShardedGradients",
+    "": "Write it in the operators that docs/coverage.md lists, or load its result from a file",
+}
+
+
+def _callers() -> Iterator[FrameType]:
+    """Those outside torch and samebits, innermost first. A thread of torch's own has none."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_USERS:
+            yield frame
+        frame = frame.f_back
+
+
+def _is_installed(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    return "-packages/" in file or file.startswith((_STANDARD_LIBRARY, "<frozen "))
 
 
 def _users_frame() -> FrameType | None:
-    """The innermost caller outside torch and samebits. A thread of torch's own has none."""
-    frame = inspect.currentframe()
-    while (
-        frame is not None and str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_USERS
-    ):
-        frame = frame.f_back
-    return frame
+    """The innermost caller that is not in an installed library, if there is one."""
+    return next(itertools.filterfalse(_is_installed, _callers()), None) or next(_callers(), None)
 
 
 def _is_printing() -> bool:
@@ -37,9 +62,16 @@ def _line(frame: FrameType | None) -> tuple[str, int]:
 
 
 def _source() -> str:
-    file, line = _line(_users_frame())
+    """The line that called an operator, and then the user's own if that is in a library."""
+    frames = dict.fromkeys([next(_callers(), None), _users_frame()])
+    lines = ", called from ".join("{}:{}".format(*_line(frame)) for frame in frames)
     node = private.current_autograd_node()
-    return f"{file}:{line}" + ("" if node is None else f", in {node.name()}")
+    return lines + ("" if node is None else f", in {node.name()}")
+
+
+def _advice(gap: Gap) -> str:
+    text = f"{gap.operator} {gap.detail}"
+    return next(advice for word, advice in _ADVICE.items() if word in text)
 
 
 class Witness:
@@ -58,8 +90,8 @@ class Witness:
         identity = (operator, detail) if self.audit is None else gap
         if self._strict and self.audit is None:
             raise Error(
-                f"reproducible: {gap}. samebits.audit lists every gap, and strict=False leaves"
-                " them to torch"
+                f"reproducible: {gap}. {_advice(gap)}. samebits.audit lists every gap, and"
+                " strict=False leaves them to torch"
             ) from None
         if identity in self._seen:
             return

@@ -1,6 +1,7 @@
 """The primitives as torch operators. Importing `operators` registers them.
 
 private      every name that is private to torch
+errors       the exceptions that are torch's too
 calls        the two ways in which torch can run a primitive
 shapes       the rules for fake tensors
 derivatives  what each primitive keeps for backward, and its gradients

@@ -65,6 +65,15 @@ push_dispatch_mode = _find("torch._C:_push_on_torch_dispatch_stack")
 pop_dispatch_mode = _find("torch._C:_pop_torch_dispatch_stack")
 without_dispatch_modes = _find("torch.utils._python_dispatch:_disable_current_modes")
 
+_infrastructure_mode = _find("torch._C:_get_dispatch_mode")
+_FAKE_MODE = _find("torch._C:_TorchDispatchModeKey.FAKE")
+
+
+def is_faking() -> bool:
+    """Whether new tensors hold no values, as while torch.export traces."""
+    return _infrastructure_mode(_FAKE_MODE) is not None
+
+
 # torch.compile asks one of these whether to skip a function. It imports them from the first module.
 ASKERS_OF_DISPATCH_MODES = "torch.utils._python_dispatch", "torch._dynamo.convert_frame"
 QUESTIONS_OF_DISPATCH_MODES = (
