@@ -3,6 +3,31 @@
 #include "samebits/kernels/memory.h"
 
 namespace samebits::cuda {
+namespace {
+
+// The runtime has no way to leave a thread without a context, so these two are the driver's.
+struct Driver {
+  int (*get_context)(void**);
+  int (*set_context)(void*);
+};
+
+template <class Function>
+Function entry_point(const char* name) {
+  constexpr unsigned kVersion = 12000;
+  void* address = nullptr;
+  check(cudaGetDriverEntryPointByVersion(name, &address, kVersion, cudaEnableDefault),
+        "reach the driver");
+  SAMEBITS_CHECK_AS(kRuntime, address != nullptr, "the CUDA driver lacks ", name);
+  return reinterpret_cast<Function>(address);
+}
+
+const Driver& driver() {
+  static const Driver functions = {entry_point<int (*)(void**)>("cuCtxGetCurrent"),
+                                   entry_point<int (*)(void*)>("cuCtxSetCurrent")};
+  return functions;
+}
+
+}  // namespace
 
 std::vector<std::string> device_names() {
   int count = 0;
@@ -21,13 +46,14 @@ std::vector<std::string> device_names() {
 
 DeviceGuard::DeviceGuard(int index) {
   const int current = current_device().index;
-  if (current == index) return;
+  driver().get_context(&previous_);
+  if (previous_ != nullptr && current == index) return;
   check(cudaSetDevice(index), "select the operands' device");
-  previous_ = current;
+  has_switched_ = true;
 }
 
 DeviceGuard::~DeviceGuard() {
-  if (previous_ >= 0) cudaSetDevice(previous_);
+  if (has_switched_) driver().set_context(previous_);
 }
 
 std::shared_ptr<void> allocate(size_t bytes, int index, Stream stream) {
@@ -40,12 +66,11 @@ std::shared_ptr<void> allocate(size_t bytes, int index, Stream stream) {
   }
   check(status, "allocate");
   return {data, [index, stream](void* memory) {
-            // Without the guard, which can throw. The default stream is the current device's.
-            int current = index;
-            cudaGetDevice(&current);
-            if (current != index) cudaSetDevice(index);
-            cudaFreeAsync(memory, static_cast<cudaStream_t>(stream));
-            if (current != index) cudaSetDevice(current);
+            try {
+              const DeviceGuard owner(index);  // The default stream is the current device's.
+              cudaFreeAsync(memory, static_cast<cudaStream_t>(stream));
+            } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the device is gone, with it.
+            }
           }};
 }
 

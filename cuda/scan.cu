@@ -8,7 +8,7 @@ namespace {
 template <class T>
 __global__ __launch_bounds__(kThreads) void scan(const __grid_constant__ ScanJob job) {
   const int64_t i = global_thread();
-  if (i < job.outer * job.inner) job.run<T, 1>(i / job.inner, i % job.inner);
+  if (i < job.outer * job.inner) job.run<T, 1>(i, 1, 0);
 }
 
 }  // namespace

@@ -46,7 +46,7 @@ class Interpreter {
       if (steps > 1 && !tensor.is_output && layout.is_contiguous()) streams_[stream_count_++] = i;
     }
     block_ = needs_buffers ? kBlock : job.count;
-    steps_ = std::max(steps, 1);
+    if (steps > 1) share_ = round_up(ceil_div(kBlock, steps), 16);
   }
 
   void run(Range range) {
@@ -108,11 +108,12 @@ class Interpreter {
   // Memory would idle while the later steps run, so each step asks for a share of what comes next.
   void fetch_next_block(int64_t position, int step) const {
     for (int i = 0; i < stream_count_; ++i) {
-      const int64_t bytes = kBlock * size_of(job_.tensors[streams_[i]].dtype);
-      const char* const start = address(streams_[i], position);
-      const int64_t share = round_up(bytes / steps_, 64);
-      for (int64_t at = step * share; at < smaller(bytes, (step + 1) * share); at += 64) {
-        prefetch(start, bytes + at);
+      const MapJob::Operand& input = job_.tensors[streams_[i]];
+      const int64_t size = size_of(input.dtype);
+      const int64_t end = (position + kBlock + smaller(kBlock, (step + 1) * share_)) * size;
+      for (int64_t at = (position + kBlock + step * share_) * size; at < end; at += 64) {
+        prefetch(static_cast<const char*>(input.memory.data), at);
+        asm volatile("");  // Or GCC drops the loop, as one that does nothing.
       }
     }
   }
@@ -168,8 +169,8 @@ class Interpreter {
   Isa isa_;
   const MapJob& job_;
   int64_t block_;
-  int64_t row_ = kNoRows;  // Blocks end with the shortest long row, which divides the others.
-  int steps_;
+  int64_t row_ = kNoRows;   // Blocks end with the shortest long row, which divides the others.
+  int64_t share_ = kBlock;  // Of a block, that each step fetches.
   int stream_count_ = 0;
   int streams_[MapJob::kMaxTensors];
   bool is_dense_[MapJob::kMaxTensors];  // Within a block.

@@ -14,7 +14,9 @@ namespace samebits::cuda {
 // The name of each device. Empty where there is no driver.
 std::vector<std::string> device_names();
 
-// Makes a device current for as long as it lives.
+// Makes a device current for as long as it lives. It then puts the thread's driver context back,
+// even if that was none: selecting the earlier device would create a context there, and take its
+// memory.
 class DeviceGuard {
  public:
   explicit DeviceGuard(int index);
@@ -23,7 +25,9 @@ class DeviceGuard {
   ~DeviceGuard();  // NOLINT(performance-trivially-destructible)
 
  private:
-  [[maybe_unused]] int previous_ = -1;  // A build without CUDA has nothing to restore.
+  // A build without CUDA has nothing to restore.
+  [[maybe_unused]] void* previous_ = nullptr;
+  [[maybe_unused]] bool has_switched_ = false;
 };
 
 // Stream-ordered memory, or null if the device is full.

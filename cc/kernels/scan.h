@@ -13,21 +13,21 @@ namespace samebits {
 // value is a double that takes the elements in ascending order, and each result is rounded from it.
 // So a result depends on the elements up to its own alone, and leading zeros change no sum.
 struct ScanJob {
-  // Scans the neighbouring columns from `column` on, of which there are at most kWidth.
+  // Scans `width` <= kWidth lines together, from the one whose number is `line` in (outer, inner).
+  // Their first elements lie `gap` apart.
   template <class T, int kWidth>
-  SAMEBITS_INLINE void run(int64_t slab, int64_t column) const {
-    const int64_t width = kWidth == 1 ? 1 : smaller(kWidth, inner - column);
+  SAMEBITS_INLINE void run(int64_t line, int64_t width, int64_t gap) const {
     double running[kWidth];
     for (double& each : running) each = product ? 1 : 0;
-    for (int64_t i = 0, at = slab * size * inner + column; i < size; ++i, at += inner) {
+    for (int64_t i = 0, at = line / inner * size * inner + line % inner; i < size;
+         ++i, at += inner) {
       for (int64_t j = 0; j < width; ++j) {
-        const double x = static_cast<const T*>(input)[at + j];
+        const double x = static_cast<const T*>(input)[at + j * gap];
         running[j] = product ? running[j] * x : running[j] + x;
-        if (!only_last) store<T>(at + j, running[j]);
+        if (!only_last) store<T>(at + j * gap, running[j]);
       }
     }
-    for (int64_t j = 0; only_last && j < width; ++j)
-      store<T>(slab * inner + column + j, running[j]);
+    for (int64_t j = 0; only_last && j < width; ++j) store<T>(line + j, running[j]);
   }
 
   template <class T>

@@ -91,6 +91,14 @@ using RealElements = TypeList<uint8_t, int8_t, int16_t, int32_t, int64_t, uint8_
 using StoredElements = TypeList<Truth, int8_t, int16_t, int32_t, int64_t, int8_t, int16_t, int32_t,
                                 int64_t, Float16, BFloat16, float, double>;
 
+// `yes` if the condition holds, and else `no`. Compilers turn a plain choice into a branch around
+// the conversion before it, and then leave the loop unvectorised.
+template <class Word>
+SAMEBITS_INLINE Word blend(bool condition, Word yes, Word no) {
+  const Word mask = Word{0} - Word{condition};
+  return (yes & mask) | (no & ~mask);
+}
+
 // A conversion to or from float or double, with one rounding at most. A number is truncated to an
 // int64, saturating and with 0 for NaN, and a narrower integer wraps from that. A NaN keeps its
 // bits within a type, and from half precision to float.
@@ -103,7 +111,9 @@ SAMEBITS_INLINE To convert(From x) {
   } else if constexpr (std::integral<From>) {
     return static_cast<To>(x);
   } else if constexpr (std::floating_point<To>) {
-    return canonical(static_cast<To>(x));
+    const auto bits = std::bit_cast<Bits<To>>(static_cast<To>(x));
+    constexpr auto kNan = std::bit_cast<Bits<To>>(std::numeric_limits<To>::quiet_NaN());
+    return std::bit_cast<To>(blend(x == x, bits, kNan));  // NOLINT(misc-redundant-expression)
   } else if constexpr (kIsHalf<To>) {
     constexpr auto kNan = static_cast<uint16_t>(To::kInfinity | 1U << (To::kFraction - 1));
     return x == x ? To::nearest(x) : To{kNan};  // NOLINT(misc-redundant-expression)
@@ -111,9 +121,11 @@ SAMEBITS_INLINE To convert(From x) {
     return static_cast<Truth>(x == 0 ? 0 : 1);
   } else {
     using Limits = std::numeric_limits<int64_t>;
-    if (abs(x) < From{0x1p63F})
-      return static_cast<To>(static_cast<int64_t>(static_cast<double>(x)));
-    return static_cast<To>(x > 0 ? Limits::max() : x < 0 ? Limits::min() : 0);
+    const auto fitting = std::bit_cast<From>(
+        blend<Bits<From>>(abs(x) < From{0x1p63F}, std::bit_cast<Bits<From>>(x), 0));
+    const auto whole = static_cast<int64_t>(static_cast<double>(fitting));
+    return static_cast<To>(
+        blend(x >= From{0x1p63F}, Limits::max(), blend(x <= From{-0x1p63F}, Limits::min(), whole)));
   }
 }
 

@@ -116,6 +116,17 @@ struct Power : Pointwise<2> {
   }
 };
 
+// Power's bits, with the logarithm worked out once for a whole loop.
+struct Exp2 : Pointwise<1> {
+  static constexpr const char* kName = "exp2";
+  static constexpr bool kIsLong = true;
+
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x) {
+    return power(V(2), x);
+  }
+};
+
 struct Sin : Pointwise<1> {
   static constexpr const char* kName = "sin";
   static constexpr bool kIsLong = true;
@@ -186,8 +197,8 @@ struct ErfBackward : Pointwise<2> {
 using PointwiseFormulas =
     TypeList<Add, Subtract, Multiply, Divide, MultiplyAdd, Lerp, Sqrt, ReciprocalSqrt, CopySign,
              Round, Floor, Maximum, Minimum, Less, LessOrEqual, Equal, Where, Exp, Expm1, Tanh,
-             Sigmoid, Elu, Log, Erf, Log1p, Log2, Log10, Power, Sin, Cos, Erfinv, MagnitudePower,
-             Gelu, GeluTanh, Silu, TanhBackward, SigmoidBackward, ErfBackward, GeluBackward,
-             GeluTanhBackward, SiluBackward, ThresholdBackward>;
+             Sigmoid, Elu, Log, Erf, Log1p, Log2, Log10, Power, Exp2, Sin, Cos, Erfinv,
+             MagnitudePower, Gelu, GeluTanh, Silu, TanhBackward, SigmoidBackward, ErfBackward,
+             GeluBackward, GeluTanhBackward, SiluBackward, ThresholdBackward>;
 
 }  // namespace samebits::numerics

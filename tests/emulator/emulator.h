@@ -26,6 +26,9 @@ int64_t synchronisations();
 
 size_t live_allocations();
 
+// Whether this thread has selected a device, which on a real one creates a context.
+bool has_made_context(int device);
+
 // The number of multiprocessors that each device reports, at first 2.
 void set_multiprocessors(int count);
 

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 #include <vector>
@@ -21,6 +22,9 @@ struct Configuration {
 };
 
 thread_local int selected_device = 0;
+// A device's context is the address of its flag, which says whether this thread has selected it.
+thread_local std::array<bool, kDevices> has_context = {};
+thread_local bool* current_context = nullptr;
 thread_local cudaError_t last_error = cudaSuccess;
 thread_local std::string last_finding;
 thread_local std::vector<Configuration> configurations;
@@ -120,6 +124,8 @@ size_t attribute(const cudaDeviceProp& p, cudaDeviceAttr which) {
 }
 
 }  // namespace
+
+bool has_made_context(int device) { return has_context[device]; }
 
 extern "C" {
 
@@ -232,7 +238,28 @@ cudaError_t cudaSetDevice(int device) {
   return call(__func__, cudaErrorInvalidDevice, [&](Machine&) {
     check_device(device);
     selected_device = device;
+    current_context = &has_context[device];
+    *current_context = true;
   });
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** address, unsigned /*version*/,
+                                             unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* /*status*/) {
+  const auto get = +[](void** context) {
+    *context = current_context;
+    return 0;
+  };
+  const auto set = +[](void* context) {
+    current_context = static_cast<bool*>(context);
+    selected_device =
+        context == nullptr ? 0 : static_cast<int>(current_context - has_context.data());
+    return 0;
+  };
+  *address = std::strcmp(name, "cuCtxGetCurrent") == 0   ? reinterpret_cast<void*>(get)
+             : std::strcmp(name, "cuCtxSetCurrent") == 0 ? reinterpret_cast<void*>(set)
+                                                         : nullptr;
+  return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* result, int device) {

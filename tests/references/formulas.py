@@ -51,6 +51,7 @@ ROUNDED = {
     "log2": (np.log2, 1),
     "log10": (np.log10, 1),
     "pow": (np.power, 2),
+    "exp2": (np.exp2, 2),
     "sin": (np.sin, 1.5),
     "cos": (np.cos, 1.5),
 }

@@ -12,7 +12,9 @@ from samebits._lowerings.formulas import Formula, Target, Value, single, step, w
 from samebits._lowerings.refusals import numbers_fit
 from samebits._lowerings.table import NotCoveredError, lowers
 
-for _name in "cos erf erfinv exp expm1 log log10 log1p log2 rsqrt sigmoid sin sqrt tanh".split():  # noqa: SIM905
+for (
+    _name
+) in "cos erf erfinv exp exp2 expm1 log log10 log1p log2 rsqrt sigmoid sin sqrt tanh".split():  # noqa: SIM905
     lowers(_name)(single(_name, 1))
 lowers("copysign")(single("copysign", 2))
 lowers("lerp")(single("lerp", 3))
@@ -44,7 +46,6 @@ lowers("ceil", integers=True)(Formula(lambda x: -(-x).floor()))
 lowers("trunc", integers=True)(Formula(_truncated))
 lowers("frac")(Formula(lambda x: x - _truncated(x)))
 lowers("reciprocal")(Formula(lambda x: 1 / x))
-lowers("exp2")(Formula(lambda x: Value("pow", 2, x)))
 lowers("tan")(Formula(lambda x: x.sin() / x.cos()))
 
 _add, _subtract = single("add", 2).run, single("subtract", 2).run

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <thread>
 
 #include "tests/cc/serve/support.h"
 #include "tests/emulator/emulator.h"
@@ -20,6 +21,14 @@ class EmulatedGpu : public testing::Test {
 
   Context context;
 };
+
+TEST_F(EmulatedGpu, ACallMakesNoContextOnAnotherDevice) {
+  std::thread([&] {
+    copy_to(context, exp(context, copy_to(context, noise({3}, 1), kGpu)), Device::cpu());
+    EXPECT_TRUE(emulator::has_made_context(1));
+    EXPECT_FALSE(emulator::has_made_context(0));
+  }).join();
+}
 
 TEST_F(EmulatedGpu, StreamsMoveBetweenDevices) {
   for (const Model& model :
