@@ -45,6 +45,9 @@ class Interpreter {
       needs_buffers |= tensor.is_output ? writes_to_[tensor.value] != i : !in_place && !repeats_[i];
       if (steps > 1 && !tensor.is_output && layout.is_contiguous()) streams_[stream_count_++] = i;
     }
+    for (int i = 0; i < job.value_count; ++i) {
+      needs_buffers |= job.values[i].kind == Kind::kStep && writes_to_[i] < 0;
+    }
     block_ = needs_buffers ? kBlock : job.count;
     if (steps > 1) share_ = round_up(ceil_div(kBlock, steps), 16);
   }

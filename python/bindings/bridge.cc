@@ -33,16 +33,37 @@ class WithoutGil {
   PyThreadState* state_;
 };
 
-Context& thread_context() {
-  thread_local Context context;
-  return context;
-}
+// This thread's context, for one call. torch may make another from within it, as it allocates.
+class Borrowed {
+ public:
+  Borrowed() = default;
+  Borrowed(const Borrowed&) = delete;
+  Borrowed& operator=(const Borrowed&) = delete;
+  ~Borrowed() {
+    context.set_executor(executor_);
+    context.set_allocator(allocator_);
+    context.set_stream(stream_);
+  }
+
+  Context& context = of_thread();
+
+ private:
+  static Context& of_thread() {
+    thread_local Context context;
+    return context;
+  }
+
+  Executor* executor_ = context.executor();
+  Allocator* allocator_ = context.allocator();
+  Stream stream_ = context.stream();
+};
 
 // Calls work(context) with this thread's context. Unless it is `brief`, which would not repay
 // either, that has the threads and runs without the GIL.
 template <class Work>
 auto with_context(Arguments& arguments, bool brief, const Work& work) {
-  Context& context = thread_context();
+  const Borrowed borrowed;
+  Context& context = borrowed.context;
   const std::shared_ptr<Executor> executor = brief ? nullptr : current_executor();
   context.set_executor(executor.get());
   context.set_isa(current_isa());

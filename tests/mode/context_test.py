@@ -183,6 +183,30 @@ class ContextTest(parameterized.TestCase):
             assert_same(work(Wrapper(x)).inner, expected)
         self.assertFalse(torch.equal(work(x), expected))
 
+    def test_block_within_a_gap_holds(self):
+        work = samebits.reproducible()(lambda x: x.exp().sum(1))
+        name = f"context_test::within_{type(self).__name__}"
+        op = torch.library.custom_op(name, work, mutates_args=(), schema="(Tensor x) -> Tensor")
+        x = torch.randn(9, 300)
+        with samebits.reproducible(strict=False), self.assertWarnsRegex(UserWarning, "within"):
+            assert_same(op(x), work(x))
+
+    @pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+    def test_trace_records_torchs_own_operators(self):
+        layer, x = nn.Linear(300, 2), torch.randn(3, 300)
+        with samebits.reproducible():
+            traced = torch.jit.trace(layer, x)
+            assert_same(traced(x), layer(x))
+        self.assertNotIn("samebits", str(traced.inlined_graph).replace(samebits.__path__[0], ""))
+        self.assertIn("aten::linear", str(traced.inlined_graph))
+
+    def test_jagged_tensor_goes_first(self):
+        rows, weight = torch.randn(5, 300), torch.randn(2, 300)
+        jagged = torch.nested.nested_tensor_from_jagged(rows, torch.tensor([0, 2, 5]))
+        with samebits.reproducible():
+            found = functional.linear(jagged, weight)
+        assert_same(found.values(), samebits.linear(rows, weight))
+
     def test_autocast_goes_first(self):
         x = torch.randn(3, 300, dtype=torch.float64)
         with samebits.reproducible(), torch.autocast("cpu"):

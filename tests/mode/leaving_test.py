@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import os
 import signal
+import subprocess
 import sys
 import threading
 
@@ -179,3 +180,16 @@ def test_fork_while_another_thread_enters_and_leaves():
                 signal.alarm(20)
                 os._exit(int(samebits.reproducible()(draw)() != OURS or state() != STOCK))
             assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_block_works_while_the_interpreter_exits():
+    script = """if True:
+        import atexit
+        atexit.register(lambda: print(draw()))
+        import torch, samebits
+        @samebits.reproducible()
+        def draw():
+            return torch.rand(4, generator=torch.manual_seed(0)).tolist()
+        draw()
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == f"{OURS}\n"

@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 import torch
 from absl.testing import parameterized
+from torch.autograd import forward_ad
 
 import samebits
 from samebits._lowerings.table import TABLE
@@ -103,6 +104,30 @@ class OperatorsTest(parameterized.TestCase):
         with settings.intercepting("dispatch mode"):
             self.assertEmpty(changed())
         self.assertEmpty(samebits.audit(changed).result)
+
+    @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+    def test_the_way_in_changes_no_tangent(self):
+        def tangents(sample):
+            given = samples.inputs(torch.float32)
+            with samebits.reproducible(), forward_ad.dual_level():
+                duals = {
+                    name: forward_ad.make_dual(x, x.flip(0)) if x.is_floating_point() else x
+                    for name, x in given.items()
+                }
+                try:
+                    results = samples.run(sample, duals)
+                except RuntimeError as error:  # Many have no forward derivative.
+                    return type(error)
+                return samebits.fingerprint(
+                    [forward_ad.unpack_dual(x).tangent for x in results if torch.is_tensor(x)]
+                )
+
+        by_keys = {sample: tangents(sample) for sample in samples.ALL}
+        self.assertGreater(sum(isinstance(each, str) for each in by_keys.values()), 250)
+        with settings.intercepting("dispatch mode"):
+            self.assertEmpty(
+                [sample for sample in samples.ALL if tangents(sample) != by_keys[sample]]
+            )
 
     def test_torch_is_left_no_arithmetic(self):
         given = samples.inputs(torch.float32)

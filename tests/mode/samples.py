@@ -176,18 +176,22 @@ def _grouped(a, b, ends):
     return torch._grouped_mm(a.float().contiguous(), b.float().contiguous(), ends)
 
 
+def run(sample, tensors, seed=1):
+    functional = torch.nn.functional
+    names = {"torch": torch, "F": functional, "sdpa": functional.scaled_dot_product_attention}
+    names["grouped"] = _grouped
+    torch.default_generator.manual_seed(seed)
+    results = eval(_CODE[sample], names | tensors)
+    return list(results) if isinstance(results, tuple) else [results]
+
+
 def evaluate(sample, tensors, gradients=True, seed=1):
     """A sample's results, and then the gradients of a sum of them with unequal weights."""
     tensors = {
         name: each.detach().requires_grad_(gradients and each.is_floating_point())
         for name, each in tensors.items()
     }
-    functional = torch.nn.functional
-    names = {"torch": torch, "F": functional, "sdpa": functional.scaled_dot_product_attention}
-    names["grouped"] = _grouped
-    torch.default_generator.manual_seed(seed)
-    results = eval(_CODE[sample], names | tensors)
-    results = list(results) if isinstance(results, tuple) else [results]
+    results = run(sample, tensors, seed)
     tracked = [each for each in results if getattr(each, "requires_grad", False)]
     if not tracked:
         return results

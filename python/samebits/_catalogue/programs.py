@@ -115,6 +115,7 @@ _PROGRAMS: dict[str, Callable[[Inputs], Arguments]] = {
         3,
         new.uniform(40),
     ),
+    "an unused step": lambda new: ("add $0 1; store $0;", "float32", None, new.uniform(2000)),
     "0-dim": lambda new: (_AFFINE, "float32", None, new.uniform(), 2, new.uniform()),
     "empty": lambda new: (_AFFINE, "float32", None, new.uniform(3, 0), 2, new.uniform(3, 1)),
     **{f"out, {each}": partial(_in_place, each) for each in ("plain", "transposed", "unaligned")},

@@ -46,9 +46,20 @@ def new(strict: bool, audit: Audit | None) -> Block:
     return Block(outer.witness if outer and carries_on else Witness(strict, audit), THREAD.blocks)
 
 
+def _check_that_the_mode_held() -> None:
+    if not keys.are_included():
+        raise Error(
+            "reproducible: the mode was lost within a block, when an inference_mode that had begun"
+            " before it ended; end them in the reverse order of their start"
+        )
+
+
 def enter(block: Block) -> None:
     """Opens a block. If this raises, `leave` must follow all the same."""
+    if block.siblings:
+        _check_that_the_mode_held()
     THREAD.has_entered = True
+    block.suspended = keys.resume()
     OPEN.append(block)
     block.siblings.append(block)
     _settle()
@@ -56,13 +67,11 @@ def enter(block: Block) -> None:
 
 def leave(block: Block, has_failed: bool) -> None:
     """Closes a block. If this raises, it must be called again."""
-    if not (has_failed or block.is_checked) and block.siblings is THREAD.blocks:
-        block.is_checked = True
-        if not keys.are_included():
-            raise Error(
-                "reproducible: the mode was lost within this block, when an inference_mode that"
-                " had begun before it ended; end them in the reverse order of their start"
-            )
+    if block.siblings is THREAD.blocks:
+        if not (has_failed or block.is_checked):
+            block.is_checked = True
+            _check_that_the_mode_held()
+        keys.resume(block.suspended)
     for blocks in (block.siblings, OPEN):
         if block in blocks:
             blocks.remove(block)

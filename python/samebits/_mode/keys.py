@@ -23,6 +23,7 @@ HAS_LOWER = private.is_idle_below_python(private.LOWER)
 _UPPER = private.key_named(private.UPPER)
 _LOWER = private.key_named(private.LOWER) if HAS_LOWER else None
 _TRANSFORMS = private.key_named("FuncTorchDynamicLayerFrontMode")
+_NESTED = private.key_named("AutogradNestedTensor")
 _AUTOCASTS = [private.key_named(f"Autocast{device}") for device in ("CPU", "CUDA")]
 _BOTH = tuple(int(key) for key in (_UPPER, _LOWER) if key is not None)
 
@@ -44,12 +45,11 @@ _SHORTCUTS: dict[str, Callable[..., bool]] = {
     "aten::cumprod_backward": lambda *_: True,
     "aten::max_pool1d": lambda *_: True,
 }
-# The same holds for the gradients of these.
-_BACKWARD_SHORTCUTS = """
-    masked_fill.Tensor masked_fill_.Tensor max min prod prod.dim_int
-"""
+# The same holds for the derivatives of these: in forward mode, and for the first kind in backward.
+_BACKWARD_SHORTCUTS = "masked_fill.Tensor masked_fill_.Tensor max min prod prod.dim_int"
+_FORWARD_SHORTCUTS = "native_group_norm native_layer_norm"
 
-_LIBRARIES: dict[str, torch.library.Library] = {}
+_LIBRARIES: dict[str, Any] = {}
 _is_registered = False
 
 
@@ -77,6 +77,21 @@ def _defined_later(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     return suspended(running.run)(overload, *args, **kwargs)
 
 
+def _traced(op: Any, kernel: Any, args: Any, kwargs: Any) -> Any:
+    """Our result, while the tracer records torch's own operator, which loads without samebits."""
+    with torch.random.fork_rng(), private.without_dispatch_modes():
+        recorded = suspended(op)(*args, **kwargs)
+    state = private.tracing_state()
+    private.set_tracing_state(None)
+    try:
+        result = kernel(*args, **kwargs)
+    finally:
+        private.set_tracing_state(state)
+    for ours, theirs in zip(private.leaves_of(result), private.leaves_of(recorded), strict=True):
+        private.set_traced_value(ours, private.traced_value_of(theirs))
+    return result
+
+
 def _above_autograd(overload: Overload, kernel: Any) -> Callable[..., Any]:
     def run(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         # vmap and its kin come next, and break these operators up in their own ways.
@@ -87,6 +102,10 @@ def _above_autograd(overload: Overload, kernel: Any) -> Callable[..., Any]:
                 return suspended(overload.op)(*args, **kwargs)
         if private.is_autocasting() and any(map(keys.has, _AUTOCASTS)):  # Which calls it again.
             return overload.op.redispatch(keys.remove(_UPPER), *args, **kwargs)
+        if keys.has(_NESTED):  # Whose own kernel calls it again, on the values.
+            return overload.op.redispatch(keys.remove(_UPPER), *args, **kwargs)
+        if private.is_tracing() and not overload.name.endswith("_"):
+            return _traced(overload.op, kernel, args, kwargs)
         return kernel(*args, **kwargs)
 
     return run
@@ -99,25 +118,33 @@ class _Bystander(private.DispatchMode):  # type: ignore[misc]
         return func(*args, **(kwargs or {}))
 
 
-def _without_shortcut(op: Any, could_take_one: Callable[..., bool]) -> Callable[..., Any]:
-    def run(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _without_shortcut(function: Any, could_take_one: Callable[..., bool]) -> Callable[..., Any]:
+    def run(*args: Any, **kwargs: Any) -> Any:
         if private.count_dispatch_modes() or not could_take_one(*args):
-            return op.redispatch(keys.remove(_UPPER), *args, **kwargs)
-        with _Bystander():  # type: ignore[no-untyped-call]
-            return op.redispatch(keys.remove(_UPPER), *args, **kwargs)
+            return function(*args, **kwargs)
+        with _Bystander():
+            return function(*args, **kwargs)
 
     return run
 
 
+def _passing_on(name: str, could_take_one: Callable[..., bool]) -> Callable[..., Any]:
+    """A kernel for the upper key that only keeps torch from a shortcut."""
+    run = _without_shortcut(
+        overload_named(name).op.redispatch, lambda _, *args: could_take_one(*args)
+    )
+    return lambda keys, /, *args, **kwargs: run(keys.remove(_UPPER), *args, **kwargs)
+
+
 def _watch_node(*_: Any) -> None:
     # Autograd puts the thread's state back after each node.
-    if THREAD.blocks and not private.count_dispatch_modes():
+    if in_force() is not None and not private.count_dispatch_modes():
         private.push_dispatch_mode(_Bystander())  # type: ignore[no-untyped-call]
 
 
-def _without_backward_shortcut(op: Any) -> Callable[..., Any]:
-    def run(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        result = op.redispatch(keys.remove(_UPPER), *args, **kwargs)
+def _watching_node(kernel: Any) -> Callable[..., Any]:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        result = kernel(*args, **kwargs)
         if torch.is_grad_enabled() and (node := private.base_of(result).grad_fn) is not None:
             node.register_prehook(_watch_node)
         return result
@@ -125,22 +152,33 @@ def _without_backward_shortcut(op: Any) -> Callable[..., Any]:
     return run
 
 
-def _library(namespace: str) -> torch.library.Library:
+def _library(namespace: str) -> Any:
     if namespace not in _LIBRARIES:
-        _LIBRARIES[namespace] = torch.library.Library(namespace, "IMPL")  # type: ignore[no-untyped-call]
+        _LIBRARIES[namespace] = private.new_library("IMPL", namespace, "")
     return _LIBRARIES[namespace]
 
 
 def _give(name: str, key: str, kernel: Any) -> None:
-    if not private.has_kernel_for(name, key):  # As it has, if an earlier attempt was interrupted.
-        with_keyset = key == private.UPPER
-        _library(name.partition("::")[0]).impl(name, kernel, key, with_keyset=with_keyset)  # type: ignore[no-untyped-call]
+    # The first kernel stays, and so an attempt that was interrupted can be made again.
+    if (HAS_LOWER or key == private.UPPER) and not private.has_kernel_for(name, key):
+        _library(name.partition("::")[0]).impl(name, key, kernel, key == private.UPPER)
 
 
 def _give_fallback(key: str, kernel: Any) -> None:
     if not private.has_fallback(private.key_named(key)):
-        _library("_").fallback(kernel, key)  # type: ignore[no-untyped-call]
+        _library("_").fallback(key, kernel, False)
     private.let_higher_order_operators_pass(private.key_named(key))
+
+
+def _close_shortcuts() -> None:
+    for name, test in _SHORTCUTS.items():
+        _give(name, private.UPPER, _passing_on(name, test))
+        # Another dispatch mode's handler calls it with the upper key off.
+        _give(name, private.LOWER, _without_shortcut(overload_named(name).pieces, test))
+    for short in (*_BACKWARD_SHORTCUTS.split(), *_FORWARD_SHORTCUTS.split()):
+        kernel = _passing_on(f"aten::{short}", lambda *_: private.is_in_forward_mode())
+        in_backward = short in _BACKWARD_SHORTCUTS.split()
+        _give(f"aten::{short}", private.UPPER, _watching_node(kernel) if in_backward else kernel)
 
 
 def register() -> None:
@@ -148,8 +186,8 @@ def register() -> None:
     global _is_registered
     if _is_registered:
         return
-    names = private.all_operator_names()
-    for name in names:
+    _close_shortcuts()
+    for name in private.all_operator_names():
         namespace, _, short = name.partition(".")[0].partition("::")
         rule = TABLE.get(short) if namespace == "aten" else None
         is_early = rule is not None and rule.early
@@ -160,10 +198,6 @@ def register() -> None:
             passes = not is_early and falls_through(name, rule)
             kernel = torch.library.fallthrough_kernel if passes else _kernel(name, not stays_inside)
             _give(name, private.LOWER, kernel)
-    for name, test in _SHORTCUTS.items():
-        _give(name, private.UPPER, _without_shortcut(overload_named(name).op, test))
-    for name in (f"aten::{each}" for each in _BACKWARD_SHORTCUTS.split()):
-        _give(name, private.UPPER, _without_backward_shortcut(overload_named(name).op))
     _give_fallback(private.UPPER, torch.library.fallthrough_kernel)
     if HAS_LOWER:
         _give_fallback(private.LOWER, _defined_later)
@@ -175,6 +209,15 @@ def include(upper: bool, lower: bool) -> None:
     private.include_key(_UPPER, upper)
     if _LOWER is not None:
         private.include_key(_LOWER, lower)
+
+
+def resume(excluded: tuple[bool, ...] = (False, False)) -> tuple[bool, ...]:
+    """Ends any suspension of the keys, or puts back what an earlier call returned."""
+    pairs = [pair for pair in zip((_UPPER, _LOWER), excluded, strict=False) if pair[0] is not None]
+    before = tuple(private.is_key_excluded(key) for key, _ in pairs)
+    for key, wanted in pairs:
+        private.exclude_key(key, wanted)
+    return before
 
 
 def are_included() -> bool:

@@ -44,7 +44,7 @@ class _Block(contextlib.AbstractContextManager[None]):
     def _leave(self, kind: object, *_: object) -> None:
         entered = list(self._entered)
         for block in ([each for each in entered if each.siblings is THREAD.blocks] or entered)[-1:]:
-            _blocks("reproducible").leave(block, has_failed=kind is not None)
+            _blocks("reproducible").leave(block, has_failed=kind not in (None, GeneratorExit))
             del self._entered[block]
 
     # Ctrl-C can stop a Python function before its first line.

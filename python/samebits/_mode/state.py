@@ -17,11 +17,13 @@ class Block:
         witness: Hears of each gap, and in an audit of each result.
         siblings: The open blocks of its thread.
         is_checked: Whether leaving has looked to see that the mode still held.
+        suspended: Which dispatch keys were out of force at its entry, as they are within a gap.
     """
 
     witness: "Witness"
     siblings: list["Block"]
     is_checked: bool = False
+    suspended: tuple[bool, ...] = ()
 
 
 class _Thread(threading.local):

@@ -53,9 +53,23 @@ current_autograd_node = _find("torch._C:_current_autograd_node")
 
 # For the bindings: the questions that send a call through torch.library, and where forward mode
 # keeps its level.
-WATCHERS = count_dispatch_modes, _find("torch._C:_is_tracing"), are_transforms_active
+is_tracing = _find("torch._C:_is_tracing")
+WATCHERS = count_dispatch_modes, is_tracing, are_transforms_active
 _find("torch.autograd.forward_ad:_current_level")
 FORWARD_AD = vars(torch.autograd.forward_ad), "_current_level"
+
+
+def is_in_forward_mode() -> bool:
+    """Whether tensors may carry tangents."""
+    return bool(FORWARD_AD[0][FORWARD_AD[1]] >= 0)
+
+
+# TorchScript's tracer.
+tracing_state = _find("torch._C:_get_tracing_state")
+set_tracing_state = _find("torch._C:_set_tracing_state")
+traced_value_of = _find("torch._C:_get_value_trace")
+set_traced_value = _find("torch._C:_set_value_trace")
+
 
 # ---- Dispatch modes ----
 
@@ -93,6 +107,10 @@ UPPER, LOWER = "TESTING_ONLY_GenericMode", "Fake"
 key_named = _find("torch._C:_parse_dispatch_key")
 include_key = _find("torch._C:_dispatch_tls_set_dispatch_key_included")
 is_key_included = _find("torch._C:_dispatch_tls_is_dispatch_key_included")
+exclude_key = _find("torch._C:_dispatch_tls_set_dispatch_key_excluded")
+is_key_excluded = _find("torch._C:_dispatch_tls_is_dispatch_key_excluded")
+# Unlike torch.library's, it keeps its kernels while the exit handlers run.
+new_library = _find("torch._C:_dispatch_library")
 all_operator_names = _find("torch._C:_dispatch_get_all_op_names")
 has_kernel = _find("torch._C:_dispatch_has_kernel")
 has_kernel_for = _find("torch._C:_dispatch_has_kernel_for_dispatch_key")
