@@ -27,13 +27,13 @@ __global__ __launch_bounds__(kThreads) void reduce_rows(const __grid_constant__ 
     value = reduce_in_warp<Reduction, T>(
         count, [&](int i) { return Reduction::term(input[layout.offset(begin + i)]); });
   }
-  if (lane_in_warp() == 0) static_cast<T*>(job.out)[result] = numerics::canonical(value);
+  if (lane_in_warp() == 0) static_cast<T*>(job.out)[result] = numerics::stored(value);
 }
 
 // A CUDA block for each block of rows of 32 columns. Warp w holds the lanes w, w + 8, w + 16 and
 // w + 24 of each column, so it can take the first two halves of the fold alone.
-template <class T>
-__global__ __launch_bounds__(kThreads) void sum_columns(const __grid_constant__ ReduceJob job) {
+template <class Reduction, class T>
+__global__ __launch_bounds__(kThreads) void reduce_columns(const __grid_constant__ ReduceJob job) {
   constexpr int kHeld = numerics::kSumLanes / kWarpsPerBlock;
   __shared__ T shared[kWarpsPerBlock][kWarpSize];
   const int64_t blocks = count_blocks(job.size);
@@ -44,20 +44,23 @@ __global__ __launch_bounds__(kThreads) void sum_columns(const __grid_constant__ 
   const int count = column < job.inner ? block_size(job.size, first) : 0;
   const int64_t start = (slab / blocks * job.size + first) * job.inner + column;
 
-  T held[kHeld] = {};
+  T held[kHeld];
+  for (T& each : held) each = Reduction::kStart;
   for (int lap = warp_in_block(); lap < count; lap += numerics::kSumLanes) {
     SAMEBITS_UNROLL for (int j = 0; j < kHeld; ++j) {
       const int row = lap + j * kWarpsPerBlock;
-      if (row < count) held[j] += static_cast<const T*>(job.input.data)[start + row * job.inner];
+      if (row >= count) continue;
+      const T x = static_cast<const T*>(job.input.data)[start + row * job.inner];
+      held[j] = Reduction::join(held[j], Reduction::term(x));
     }
   }
-  shared[warp_in_block()][lane_in_warp()] = numerics::fold<numerics::Sum, kHeld>(held);
+  shared[warp_in_block()][lane_in_warp()] = numerics::fold<Reduction, kHeld>(held);
   __syncthreads();
   if (warp_in_block() != 0 || column >= job.inner) return;
   T lanes[kWarpsPerBlock];
   SAMEBITS_UNROLL for (int j = 0; j < kWarpsPerBlock; ++j) lanes[j] = shared[j][lane_in_warp()];
   static_cast<T*>(job.out)[slab * job.inner + column] =
-      numerics::canonical(numerics::fold<numerics::Sum, kWarpsPerBlock>(lanes));
+      numerics::stored(numerics::fold<Reduction, kWarpsPerBlock>(lanes));
 }
 
 }  // namespace
@@ -65,11 +68,11 @@ __global__ __launch_bounds__(kThreads) void sum_columns(const __grid_constant__ 
 void run(Context& context, const ReduceJob& job) {
   const int64_t slabs = job.outer * count_blocks(job.size);
   visit_floating(job.dtype, [&]<class T>(T) {
-    if (job.inner > 1) {
-      return launch(context, sum_columns<T>, {.blocks = slabs * ceil_div(job.inner, kWarpSize)},
-                    job);
-    }
     numerics::Reductions::visit(job.reduction, [&]<class Reduction>(Reduction) {
+      if (job.inner > 1) {
+        return launch(context, reduce_columns<Reduction, T>,
+                      {.blocks = slabs * ceil_div(job.inner, kWarpSize)}, job);
+      }
       launch(context, reduce_rows<Reduction, T>, threads_for(slabs * kWarpSize), job);
     });
   });

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "samebits/cpu/dots.h"
 #include "samebits/cpu/parallel.h"
 #include "samebits/cpu/partition.h"
 #include "samebits/cpu/product.h"
@@ -57,6 +58,7 @@ void matmul(Context& context, const MatmulJob& job) {
 }  // namespace
 
 void run(Context& context, const MatmulJob& job) {
+  if (is_few_dots(job)) return run_as_dots(context, job);
   visit_floating(job.dtype, [&]<class T>(T) { matmul<T>(context, job); });
 }
 

@@ -14,24 +14,65 @@ using numerics::count_blocks;
 using numerics::kSumBlock;
 
 constexpr int64_t kElementsPerTask = 32768;
-constexpr int64_t kMaxWidth = 1024;  // Of the columns that are summed together.
+constexpr int64_t kMaxWidth = 1024;  // Of the columns that are reduced together.
+
+// A layout's lines are its runs along the innermost dim. If neighbouring lines lie side by side,
+// this many are transposed at a time, so that each cache line is fetched once. Otherwise none.
+int64_t lines_to_turn(const Layout& layout) {
+  constexpr int64_t kMostElements = int64_t{1} << 19;
+  constexpr int64_t kLeast = 8;
+  if (layout.rank == 1 || layout.strides[1] != 1 || layout.sizes[1] < kLeast) return 0;
+  const int64_t wanted = larger(64, ceil_div(2 * kSumBlock, layout.sizes[0]));
+  const int64_t lines = smaller(wanted, kMostElements / layout.sizes[0]);
+  return lines < kLeast ? 0 : lines;
+}
+
+// The elements at `positions`. The buffer has room for all the lines that they touch.
+template <class T>
+const T* read_turned(Isa isa, const Strided& input, Range positions, T* buffer) {
+  const Layout& layout = input.layout;
+  const int64_t length = layout.sizes[0];
+  const Range lines = {positions.begin / length, ceil_div(positions.end, length)};
+  for (int64_t line = lines.begin; line < lines.end;) {
+    const int64_t count = smaller(lines.end - line, layout.sizes[1] - line % layout.sizes[1]);
+    const T* const from = static_cast<const T*>(input.data) + layout.offset(line * length);
+    T* const to = buffer + (line - lines.begin) * length;
+    SAMEBITS_FOR_ISA(isa, turn_lines(from, layout.strides[0], length, count, to));
+    line += count;
+  }
+  return buffer + positions.begin % length;
+}
 
 template <class T>
 void reduce_last_dim(Context& context, const ReduceJob& job) {
+  const Layout& layout = job.input.layout;
   const int64_t blocks = count_blocks(job.size);
   const int64_t each = smaller(job.size, kSumBlock);
-  parallel_items(context, job.outer * blocks, each, kElementsPerTask, 1, [&](Range results) {
-    alignas(kAlignment) T buffer[kSumBlock];
+  const int64_t total = job.outer * job.size;
+  const int tasks = count_tasks(static_cast<int>(smaller(context.threads(), job.outer * blocks)),
+                                static_cast<double>(total), kElementsPerTask);
+  const int64_t lines = lines_to_turn(layout);
+  const int64_t at_once = layout.is_contiguous() ? total
+                          : lines > 0            ? smaller(lines * layout.sizes[0], total)
+                                                 : kSumBlock;
+  const int64_t room = round_up(at_once + (lines > 0 ? 2 * layout.sizes[0] : 0), 16);
+  Scratch scratch(context, Device::cpu());
+  T* const buffers = layout.is_contiguous() ? nullptr : scratch.take<T>(room * tasks);
+
+  parallel(context, tasks, [&](int task) {
+    T* const buffer = buffers == nullptr ? nullptr : buffers + task * room;
+    const Range results = piece(job.outer * blocks, tasks, task);
     for (int64_t result = results.begin; result < results.end;) {
       const int64_t first = result % blocks * kSumBlock;
       const int size = block_size(job.size, first);
-      // As many blocks of this size as lie side by side, or as fit the buffer.
+      // As many blocks of this size as follow each other, and fit the buffer.
       const int64_t alike = blocks == 1 ? job.outer : larger((job.size - first) / kSumBlock, 1);
-      const int64_t rows = smaller(job.input.layout.is_contiguous() ? alike : kSumBlock / each,
-                                   results.end - result);
+      const int64_t rows = smaller(smaller(alike, at_once / each), results.end - result);
       const int64_t begin = result / blocks * job.size + first;
-      const auto* input =
-          static_cast<const T*>(read(job.input, sizeof(T), {begin, begin + rows * size}, buffer));
+      const Range positions = {begin, begin + rows * size};
+      const T* const input =
+          lines > 0 ? read_turned(context.isa(), job.input, positions, buffer)
+                    : static_cast<const T*>(read(job.input, sizeof(T), positions, buffer));
       T* const out = static_cast<T*>(job.out) + result;
       SAMEBITS_FOR_ISA(context.isa(), reduce_rows(job.reduction, input, rows, size, out));
       result += rows;
@@ -40,7 +81,7 @@ void reduce_last_dim(Context& context, const ReduceJob& job) {
 }
 
 template <class T>
-void sum_middle_dim(Context& context, const ReduceJob& job) {
+void reduce_middle_dim(Context& context, const ReduceJob& job) {
   constexpr int64_t kUnit = 32;
   const int64_t blocks = count_blocks(job.size);
   const int64_t slabs = job.outer * blocks;
@@ -63,8 +104,9 @@ void sum_middle_dim(Context& context, const ReduceJob& job) {
       const T* const input = static_cast<const T*>(job.input.data) +
                              (slab / blocks * job.size + first) * job.inner + columns.begin;
       T* const out = static_cast<T*>(job.out) + slab * job.inner + columns.begin;
-      SAMEBITS_FOR_ISA(context.isa(), sum_columns(input, block_size(job.size, first), job.inner,
-                                                  columns.size(), lanes + task * room, out));
+      SAMEBITS_FOR_ISA(context.isa(),
+                       reduce_columns(job.reduction, input, block_size(job.size, first), job.inner,
+                                      columns.size(), lanes + task * room, out));
     }
   });
 }
@@ -73,7 +115,7 @@ void sum_middle_dim(Context& context, const ReduceJob& job) {
 
 void run(Context& context, const ReduceJob& job) {
   visit_floating(job.dtype, [&]<class T>(T) {
-    job.inner == 1 ? reduce_last_dim<T>(context, job) : sum_middle_dim<T>(context, job);
+    job.inner == 1 ? reduce_last_dim<T>(context, job) : reduce_middle_dim<T>(context, job);
   });
 }
 

@@ -9,7 +9,7 @@
 namespace samebits {
 
 // Reduces each block along the middle dim of a non-empty (outer, size, inner) tensor, which gives a
-// row-major (outer, blocks, inner). If inner > 1, the input is contiguous and the reduction is Sum.
+// row-major (outer, blocks, inner). If inner > 1, the input is contiguous.
 struct ReduceJob {
   int reduction = 0;  // In numerics::Reductions.
   DType dtype = DType::kFloat32;

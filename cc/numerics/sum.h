@@ -24,6 +24,7 @@ inline constexpr int kSumBlock = 4096;
 struct Sum {
   using OfBlocks = Sum;
   static constexpr float kStart = 0;
+  static constexpr bool kAnyOrder = false;  // Whether every order of the terms gives one result.
 
   template <class V>
   SAMEBITS_INLINE static V term(V x) {
@@ -50,16 +51,39 @@ struct SumOfMagnitudes : Sum {
 };
 
 // NaN if any element is.
-struct LargestMagnitude : SumOfMagnitudes {
-  using OfBlocks = LargestMagnitude;
+template <class Choice, int kSign>
+struct Extreme {
+  using OfBlocks = Extreme;
+  static constexpr float kStart = -kSign * std::numeric_limits<float>::infinity();
+  static constexpr bool kAnyOrder = true;
 
   template <class V>
+  SAMEBITS_INLINE static V term(V x) {
+    return x;
+  }
+  template <class V>
   SAMEBITS_INLINE static V join(V a, V b) {
-    return Maximum::apply(a, b);
+    return Choice::apply(a, b);
   }
 };
 
-using Reductions = TypeList<Sum, SumOfSquares, SumOfMagnitudes, LargestMagnitude>;
+using Greatest = Extreme<Maximum, 1>;
+using Least = Extreme<Minimum, -1>;
+
+struct LargestMagnitude : Greatest {
+  template <class V>
+  SAMEBITS_INLINE static V term(V x) {
+    return abs(x);
+  }
+};
+
+using Reductions = TypeList<Sum, SumOfSquares, SumOfMagnitudes, Greatest, Least, LargestMagnitude>;
+
+// What is stored of a reduction. Which zero is the extreme depends on the order, so both are +0.
+template <class V>
+SAMEBITS_INLINE V stored(V result) {
+  return canonical(result + V(0));
+}
 
 // The result depends on the order if a term is NaN, and so does the sign of a zero.
 struct Largest {

@@ -19,6 +19,7 @@ MAY_WAIT = frozenset(
         "_refuse",
         "_join_indices",
         "_scatter",
+        "_search",  # To check a sorter.
         "allclose",
         "compare",
         "cross_entropy",

@@ -28,7 +28,7 @@ def ordered_sum(x):
     return lanes[..., 0, 0] if blocks == 1 else ordered_sum(lanes[..., 0])
 
 
-def _as_rows(x, dims, keepdim=False):
+def as_rows(x, dims, keepdim=False):
     """The result's shape, and then the reduced dims as one."""
     dims = sorted(dim % x.ndim for dim in dims) if dims and x.ndim else list(range(x.ndim))
     shape = [1 if i in dims else n for i, n in enumerate(x.shape) if keepdim or i not in dims]
@@ -37,12 +37,12 @@ def _as_rows(x, dims, keepdim=False):
 
 
 def _mean(*arguments):
-    rows = _as_rows(*arguments)
+    rows = as_rows(*arguments)
     return ordered_sum(rows) / rows.dtype.type(rows.shape[-1])
 
 
 def _check_norm(result, x, p, *dims):
-    rows = np.abs(_as_rows(x, *dims))
+    rows = np.abs(as_rows(x, *dims))
     if p in (1, 2, np.inf):
         exact = {1: ordered_sum(rows), 2: np.sqrt(ordered_sum(rows * rows)), np.inf: rows.max(-1)}
         return assert_same(result, canonical(exact[p]))
@@ -51,7 +51,7 @@ def _check_norm(result, x, p, *dims):
 
 
 _EXACT = {
-    "sum": lambda *arguments: ordered_sum(_as_rows(*arguments)),
+    "sum": lambda *arguments: ordered_sum(as_rows(*arguments)),
     "mean": _mean,
     "add": np.add,
     "multiply": np.multiply,

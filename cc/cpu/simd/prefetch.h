@@ -13,11 +13,14 @@ SAMEBITS_INLINE void prefetch(const T* from) {
   SAMEBITS_UNROLL for (int i = 0; i < Count; i += 64 / sizeof(T)) __builtin_prefetch(from + i);
 }
 
+// How near to the processor a line is brought.
+enum class Cache : uint8_t { kL2 = 2, kL1 = 3 };
+
 // Fetches base[offset]. It need not exist, as it would have to for a pointer to it.
-template <class T>
+template <Cache kCache = Cache::kL1, class T>
 SAMEBITS_INLINE void prefetch(const T* base, int64_t offset) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset * sizeof(T);
-  __builtin_prefetch(reinterpret_cast<const void*>(address));
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(kCache));
 }
 
 }  // namespace samebits::cpu

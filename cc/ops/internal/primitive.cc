@@ -23,24 +23,13 @@ const Primitives& primitives() {
   static const Primitives& list = *[] {
     auto* const all = new Primitives();
     for (const auto declare : {
-             declare_arithmetic,
-             declare_attention,
-             declare_comparisons,
-             declare_cross_entropy,
-             declare_elementwise,
-             declare_embedding,
-             declare_map,
-             declare_memory,
-             declare_normalization,
-             declare_optimizers,
-             declare_products,
-             declare_random,
-             declare_ranges,
-             declare_rearrangements,
-             declare_recurrent,
-             declare_reductions,
-             declare_scan,
-             declare_scatter,
+             declare_arithmetic,    declare_attention,      declare_comparisons,
+             declare_cross_entropy, declare_elementwise,    declare_embedding,
+             declare_map,           declare_memory,         declare_normalization,
+             declare_optimizers,    declare_products,       declare_random,
+             declare_ranges,        declare_rearrangements, declare_recurrent,
+             declare_reductions,    declare_scan,           declare_scatter,
+             declare_selection,
          }) {
       declare(*all);
     }

@@ -67,6 +67,7 @@ void declare_recurrent(Primitives& all);
 void declare_reductions(Primitives& all);
 void declare_scan(Primitives& all);
 void declare_scatter(Primitives& all);
+void declare_selection(Primitives& all);
 
 // Short names for a front's parameters.
 using View = const TensorView&;

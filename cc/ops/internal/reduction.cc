@@ -1,6 +1,7 @@
 #include "samebits/ops/internal/reduction.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "samebits/kernels/reduce.h"
 
@@ -9,13 +10,18 @@ namespace {
 
 // A view with its dims in three groups: kept, reduced, kept. Dims of size 1 are left out.
 struct Arranged {
-  // The last group gets the last `inner_dims` kept dims.
-  Arranged(const TensorView& input, const ReducedDims& dims, int inner_dims)
+  // The last group gets the last `inner_dims` kept dims. With `any_order`, the reduced dims are
+  // taken as they lie in memory.
+  Arranged(const TensorView& input, const ReducedDims& dims, bool any_order, int inner_dims)
       : view(input.data, input.dtype, {}, {}, input.device) {
     Dims kept;
     Dims reduced;
     for (int dim = 0; dim < input.rank(); ++dim) {
       if (input.size(dim) != 1) (dims.has(dim) ? reduced : kept).push_back(dim);
+    }
+    if (any_order) {
+      std::ranges::sort(reduced, std::greater(),
+                        [&](int64_t dim) { return input.stride(static_cast<int>(dim)); });
     }
     const auto append = [&](const int64_t* first, const int64_t* last) {
       int64_t count = 1;
@@ -37,15 +43,15 @@ struct Arranged {
   int64_t inner = 1;
 };
 
-// Sums columns where the memory runs along kept dims, and rows otherwise.
-Arranged arrange(Call& call, const TensorView& input, const ReducedDims& dims, bool columns) {
-  const Arranged rows(input, dims, 0);
-  if (!columns || rows.outer == 1 || rows.view.is_contiguous()) return rows;
+// Reduces columns where the memory runs along kept dims, and rows otherwise.
+Arranged arrange(Call& call, const TensorView& input, const ReducedDims& dims, bool any_order) {
+  const Arranged rows(input, dims, any_order, 0);
+  if (rows.outer == 1 || rows.view.is_contiguous()) return rows;
   for (int inner_dims = 1; inner_dims <= input.rank(); ++inner_dims) {
-    const Arranged candidate(input, dims, inner_dims);
+    const Arranged candidate(input, dims, any_order, inner_dims);
     if (candidate.view.is_contiguous()) return candidate;
   }
-  Arranged copied(input, dims, 1);
+  Arranged copied(input, dims, any_order, 1);
   if (copied.view.stride(-1) != 1 || copied.inner < 8) return rows;
   copied.view = call.contiguous(copied.view);
   return copied;
@@ -77,8 +83,13 @@ void reduce_into(Call& call, int reduction, const TensorView& input, const Reduc
                  const TensorView& out) {
   using numerics::Reductions;
   if (input.numel() == 0) return call.zero(out);
-  const Arranged first =
-      arrange(call, input, dims, /*columns=*/reduction == Reductions::index_of<numerics::Sum>());
+  bool any_order = false;
+  int of_blocks = 0;
+  Reductions::visit(reduction, [&]<class Reduction>(Reduction) {
+    any_order = Reduction::kAnyOrder;
+    of_blocks = Reductions::index_of<typename Reduction::OfBlocks>();
+  });
+  const Arranged first = arrange(call, input, dims, any_order);
   ReduceJob job{.reduction = reduction,
                 .dtype = input.dtype,
                 .outer = first.outer,
@@ -91,9 +102,7 @@ void reduce_into(Call& call, int reduction, const TensorView& input, const Reduc
     call.run(job);
     job.size = blocks;
     job.input = {job.out, Layout({job.outer * blocks * job.inner}, {1})};
-    Reductions::visit(reduction, [&]<class Reduction>(Reduction) {
-      job.reduction = Reductions::index_of<typename Reduction::OfBlocks>();
-    });
+    job.reduction = of_blocks;
   }
   job.out = out.data;
   call.run(job);

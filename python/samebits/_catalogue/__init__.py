@@ -29,6 +29,7 @@ FAMILIES = (
     "reductions",
     "rows",
     "scatter",
+    "selection",
 )
 
 

@@ -22,6 +22,8 @@ _SUMS: dict[str, tuple[tuple[int, ...], tuple[int, ...], str]] = {
     "around": ((5, 7, 130), (2, 0), "plain"),
     "transposed": ((37, 70), (1,), "transposed"),
     "transposed, all": ((70, 67), (), "transposed"),
+    "transposed, in panels": ((3, 90, 450), (), "transposed"),
+    "transposed, rows": ((3, 2, 9, 50), (1, 2, 3), "transposed"),
     "reversed": ((9, 50), (0,), "reversed"),
     "unaligned": ((100,), (0,), "unaligned"),
     "many dims": ((*MANY_DIMS, 33), (-1,), "sliced"),
@@ -51,8 +53,8 @@ def _long_norm(p: float, new: Inputs) -> tuple[Any, ...]:
     return new.uniform(2, 4500), p, (), False
 
 
-def _special_norm(p: float, new: Inputs) -> tuple[Any, ...]:
-    return _edges(new), p, (1,), True
+def _special_norm(p: float, dim: int, new: Inputs) -> tuple[Any, ...]:
+    return _edges(new), p, (dim,), True
 
 
 def _cast(to: str, new: Inputs) -> tuple[Any, ...]:
@@ -80,7 +82,8 @@ def cases() -> Iterator[Case]:
         yield Case("sum", dtype, "spread", lambda new: (spread(new.uniform(2, 9)), ()), sparse=True)
         for p in (1.0, 2.0, 2.5, float("inf")):
             yield Case("norm", dtype, f"p={p}", partial(_long_norm, p))
-            yield Case("norm", dtype, f"p={p}, edges", partial(_special_norm, p))
+            yield Case("norm", dtype, f"p={p}, edges", partial(_special_norm, p, 1))
+            yield Case("norm", dtype, f"p={p}, columns", partial(_special_norm, p, 0))
         for name in ("add", "multiply", "divide"):
             for variant, operands in _OPERANDS.items():
                 yield Case(name, dtype, variant, operands)
