@@ -170,3 +170,23 @@ def test_paddings_gradient_adds_over_all_dims_at_once(mode):
     with samebits.reproducible():
         (found,) = torch.autograd.grad(functional.pad(x, padding, mode), x, grad)
     assert_same(found.flatten(), sums_by_matmul(sources, grad.view(-1, 1), 12).flatten())
+
+
+@pytest.mark.parametrize("method", ["scatter_reduce", "scatter_reduce_"])
+@pytest.mark.parametrize(("reduce", "sign"), [("amax", 1), ("amin", -1)])
+def test_an_excluded_value_takes_no_share_of_the_gradient(method, reduce, sign):
+    x, source = torch.zeros(2, requires_grad=True), torch.tensor([0.0, -sign], requires_grad=True)
+    with samebits.reproducible():
+        y = getattr(x.clone(), method)(0, torch.tensor([0, 0]), source, reduce, include_self=False)
+        grads = torch.autograd.grad(y.sum(), (x, source))
+    assert [each.tolist() for each in (y, *grads)] == [[0, 0], [0, 1], [1, 0]]
+
+
+def test_the_padding_that_deterministic_cuda_takes_has_the_cpus_gradient():
+    x, grad = torch.randn(9, 2, 2, requires_grad=True), torch.randn(9, 20, 20)
+    with samebits.reproducible():
+        padded = (
+            torch._decomp.decompositions._replication_pad(x, (9,) * 4),
+            functional.pad(x, (9,) * 4, "replicate"),
+        )
+        assert_same(*(torch.autograd.grad(each, x, grad) for each in padded))

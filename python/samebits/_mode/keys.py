@@ -13,7 +13,7 @@ import torch
 
 from samebits._core import native
 from samebits._lowerings.table import TABLE
-from samebits._mode import running
+from samebits._mode import running, shortcuts
 from samebits._mode.overloads import Overload, falls_through, overload_named, overload_of
 from samebits._mode.state import THREAD, in_force
 from samebits._torch import private
@@ -37,17 +37,6 @@ _USUAL: dict[Any, bool] = dict.fromkeys((torch.float32, torch.float64), True) | 
     ),
     False,
 )
-
-# Where no dispatch mode is active, torch has shortcuts that change the formulas of these, or that
-# compute unseen. Each has a test of its arguments for whether that can happen.
-_SHORTCUTS: dict[str, Callable[..., bool]] = {
-    "aten::cross_entropy_loss": lambda *args: len(args) > 5,
-    "aten::cumprod_backward": lambda *_: True,
-    "aten::max_pool1d": lambda *_: True,
-}
-# The same holds for the derivatives of these: in forward mode, and for the first kind in backward.
-_BACKWARD_SHORTCUTS = "masked_fill.Tensor masked_fill_.Tensor max min prod prod.dim_int"
-_FORWARD_SHORTCUTS = "native_group_norm native_layer_norm"
 
 _LIBRARIES: dict[str, Any] = {}
 _is_registered = False
@@ -111,47 +100,6 @@ def _above_autograd(overload: Overload, kernel: Any) -> Callable[..., Any]:
     return run
 
 
-class _Bystander(private.DispatchMode):  # type: ignore[misc]
-    """Changes nothing, but that a dispatch mode is active."""
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return func(*args, **(kwargs or {}))
-
-
-def _without_shortcut(function: Any, could_take_one: Callable[..., bool]) -> Callable[..., Any]:
-    def run(*args: Any, **kwargs: Any) -> Any:
-        if private.count_dispatch_modes() or not could_take_one(*args):
-            return function(*args, **kwargs)
-        with _Bystander():
-            return function(*args, **kwargs)
-
-    return run
-
-
-def _passing_on(name: str, could_take_one: Callable[..., bool]) -> Callable[..., Any]:
-    """A kernel for the upper key that only keeps torch from a shortcut."""
-    run = _without_shortcut(
-        overload_named(name).op.redispatch, lambda _, *args: could_take_one(*args)
-    )
-    return lambda keys, /, *args, **kwargs: run(keys.remove(_UPPER), *args, **kwargs)
-
-
-def _watch_node(*_: Any) -> None:
-    # Autograd puts the thread's state back after each node.
-    if in_force() is not None and not private.count_dispatch_modes():
-        private.push_dispatch_mode(_Bystander())  # type: ignore[no-untyped-call]
-
-
-def _watching_node(kernel: Any) -> Callable[..., Any]:
-    def run(*args: Any, **kwargs: Any) -> Any:
-        result = kernel(*args, **kwargs)
-        if torch.is_grad_enabled() and (node := private.base_of(result).grad_fn) is not None:
-            node.register_prehook(_watch_node)
-        return result
-
-    return run
-
-
 def _library(namespace: str) -> Any:
     if namespace not in _LIBRARIES:
         _LIBRARIES[namespace] = private.new_library("IMPL", namespace, "")
@@ -170,23 +118,13 @@ def _give_fallback(key: str, kernel: Any) -> None:
     private.let_higher_order_operators_pass(private.key_named(key))
 
 
-def _close_shortcuts() -> None:
-    for name, test in _SHORTCUTS.items():
-        _give(name, private.UPPER, _passing_on(name, test))
-        # Another dispatch mode's handler calls it with the upper key off.
-        _give(name, private.LOWER, _without_shortcut(overload_named(name).pieces, test))
-    for short in (*_BACKWARD_SHORTCUTS.split(), *_FORWARD_SHORTCUTS.split()):
-        kernel = _passing_on(f"aten::{short}", lambda *_: private.is_in_forward_mode())
-        in_backward = short in _BACKWARD_SHORTCUTS.split()
-        _give(f"aten::{short}", private.UPPER, _watching_node(kernel) if in_backward else kernel)
-
-
 def register() -> None:
     """Gives the operators their kernels, the first time that it is called."""
     global _is_registered
     if _is_registered:
         return
-    _close_shortcuts()
+    for each in shortcuts.kernels():
+        _give(*each)
     for name in private.all_operator_names():
         namespace, _, short = name.partition(".")[0].partition("::")
         rule = TABLE.get(short) if namespace == "aten" else None

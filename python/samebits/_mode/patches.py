@@ -4,6 +4,7 @@ They hold for the whole process, so each behaves as stock torch on a thread that
 """
 
 import functools
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -33,6 +34,16 @@ def _or_inside(question: Callable[[], bool]) -> Callable[[], bool]:
     return functools.wraps(question)(lambda: bool(THREAD.blocks) or question())
 
 
+def _as_on_the_cpu(decomposed: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(decomposed)
+    def pad(input: Any, padding: Any) -> Any:
+        if THREAD.blocks:
+            return private.native_pad(input, padding, "replicate")
+        return decomposed(input, padding)
+
+    return pad
+
+
 @functools.cache
 def _patch_for_good() -> None:
     # Removing a hook would break another thread's step, which may be iterating over them.
@@ -43,6 +54,9 @@ def _patch_for_good() -> None:
         for name in private.QUESTIONS_OF_DISPATCH_MODES:
             if hasattr(module, name):
                 setattr(module, name, _or_inside(getattr(module, name)))
+    path, name = private.DECOMPOSED_PADDING
+    home = importlib.import_module(path)
+    setattr(home, name, _as_on_the_cpu(getattr(home, name)))
 
 
 def apply(wanted: bool) -> None:

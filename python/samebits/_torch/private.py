@@ -152,6 +152,11 @@ def let_higher_order_operators_pass(key: Any) -> None:
         each.fallthrough(key)
 
 
+# With deterministic algorithms on, `pad` replicates by this function on CUDA, and not by its own.
+DECOMPOSED_PADDING = "torch._decomp.decompositions", "_replication_pad"
+_find(":".join(DECOMPOSED_PADDING))
+native_pad = _find("torch._C:_nn.pad")
+
 # ---- Autograd, modules and optimizers ----
 
 context_decorator = _find("torch.utils._contextlib:context_decorator")

@@ -1,0 +1,98 @@
+"""Kernels that keep torch's own formulas, above the lowerings, to the ones that we rely on."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from samebits._mode.overloads import overload_named
+from samebits._mode.state import in_force
+from samebits._torch import private
+
+_UPPER = private.key_named(private.UPPER)
+
+# Where no dispatch mode is active, torch has shortcuts that change the formulas of these, or that
+# compute unseen. Each has a test of its arguments for whether that can happen.
+_SHORTCUTS: dict[str, Callable[..., bool]] = {
+    "aten::cross_entropy_loss": lambda *args: len(args) > 5,
+    "aten::cumprod_backward": lambda *_: True,
+    "aten::max_pool1d": lambda *_: True,
+}
+# The same holds for the derivatives of these: in forward mode, and for the first kind in backward.
+_BACKWARD_SHORTCUTS = "masked_fill.Tensor masked_fill_.Tensor max min prod prod.dim_int"
+_FORWARD_SHORTCUTS = "native_group_norm native_layer_norm"
+
+
+class _Bystander(private.DispatchMode):  # type: ignore[misc]
+    """Changes nothing, but that a dispatch mode is active."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return func(*args, **(kwargs or {}))
+
+
+def _without_shortcut(function: Any, could_take_one: Callable[..., bool]) -> Callable[..., Any]:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if private.count_dispatch_modes() or not could_take_one(*args):
+            return function(*args, **kwargs)
+        with _Bystander():
+            return function(*args, **kwargs)
+
+    return run
+
+
+def _passing_on(name: str, could_take_one: Callable[..., bool]) -> Callable[..., Any]:
+    """A kernel for the upper key that only keeps torch from a shortcut."""
+    run = _without_shortcut(
+        overload_named(name).op.redispatch, lambda _, *args: could_take_one(*args)
+    )
+    return lambda keys, /, *args, **kwargs: run(keys.remove(_UPPER), *args, **kwargs)
+
+
+def _watch_node(*_: Any) -> None:
+    # Autograd puts the thread's state back after each node.
+    if in_force() is not None and not private.count_dispatch_modes():
+        private.push_dispatch_mode(_Bystander())  # type: ignore[no-untyped-call]
+
+
+def _watching_node(kernel: Any) -> Callable[..., Any]:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        result = kernel(*args, **kwargs)
+        if torch.is_grad_enabled() and (node := private.base_of(result).grad_fn) is not None:
+            node.register_prehook(_watch_node)
+        return result
+
+    return run
+
+
+def _without_excluded_values(op: Any, in_place: bool) -> Callable[..., Any]:
+    """Torch's gradient of an extreme has a share for an equal value that `include_self` left out.
+
+    So NaN, which equals nothing, first takes the place of those values.
+    """
+
+    def run(
+        keys: Any, /, input: Any, dim: int, index: Any, src: Any, reduce: str, **options: Any
+    ) -> Any:
+        is_tracked = torch.is_grad_enabled() and (input.requires_grad or src.requires_grad)
+        if not is_tracked or reduce not in ("amax", "amin") or options.get("include_self", True):
+            return op.redispatch(keys.remove(_UPPER), input, dim, index, src, reduce, **options)
+        if in_place:  # Which must change nothing if it fails.
+            return input.copy_(input.scatter_reduce(dim, index, src, reduce, **options))
+        start = input.scatter(dim, index, torch.nan) if input.is_floating_point() else input
+        return op.redispatch(keys.remove(_UPPER), start, dim, index, src, reduce, **options)
+
+    return run
+
+
+def kernels() -> Iterator[tuple[str, str, Callable[..., Any]]]:
+    """Each with its operator and its dispatch key."""
+    for name, test in _SHORTCUTS.items():
+        yield name, private.UPPER, _passing_on(name, test)
+        # Another dispatch mode's handler calls it with the upper key off.
+        yield name, private.LOWER, _without_shortcut(overload_named(name).pieces, test)
+    for short in (*_BACKWARD_SHORTCUTS.split(), *_FORWARD_SHORTCUTS.split()):
+        kernel = _passing_on(f"aten::{short}", lambda *_: private.is_in_forward_mode())
+        in_backward = short in _BACKWARD_SHORTCUTS.split()
+        yield f"aten::{short}", private.UPPER, _watching_node(kernel) if in_backward else kernel
+    for name in ("aten::scatter_reduce.two", "aten::scatter_reduce_.two"):
+        yield name, private.UPPER, _without_excluded_values(overload_named(name).op, "_." in name)
