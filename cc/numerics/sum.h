@@ -50,6 +50,13 @@ struct SumOfMagnitudes : Sum {
   }
 };
 
+struct SumOfNumbers : Sum {
+  template <class V>
+  SAMEBITS_INLINE static V term(V x) {
+    return select(x == x, x, V(0));  // NOLINT(misc-redundant-expression)
+  }
+};
+
 // NaN if any element is.
 template <class Choice, int kSign>
 struct Extreme {
@@ -77,7 +84,8 @@ struct LargestMagnitude : Greatest {
   }
 };
 
-using Reductions = TypeList<Sum, SumOfSquares, SumOfMagnitudes, Greatest, Least, LargestMagnitude>;
+using Reductions =
+    TypeList<Sum, SumOfSquares, SumOfMagnitudes, SumOfNumbers, Greatest, Least, LargestMagnitude>;
 
 // What is stored of a reduction. Which zero is the extreme depends on the order, so both are +0.
 template <class V>

@@ -9,12 +9,13 @@
 namespace samebits {
 namespace {
 
+template <class Reduction = numerics::Sum>
 Tensor sum_or_mean(Call& call, const TensorView& input, const Dims& dims, bool keepdim,
                    bool divide) {
   const TensorView x = call.floating("input", input);
   const ReducedDims reduced(call, x.shape, dims);
   Tensor result = call.result(reduced.result_shape(keepdim));
-  reduce_into(call, x, reduced, result);
+  reduce_into<Reduction>(call, x, reduced, result);
   if (divide)
     map_into<numerics::Divide>(call, result, result, static_cast<double>(reduced.terms()));
   return call.finish(std::move(result));
@@ -60,6 +61,12 @@ void declare_reductions(Primitives& all) {
   const std::string parameters = "(Tensor input, int[] dim, bool keepdim, Tensor? out) -> Tensor";
   const std::string reduced = "new(input, reduced(input.shape, dim, keepdim))";
   all.declare({"sum" + parameters, reduced}, sum);
+  all.declare(
+      {"_nansum" + parameters, reduced},
+      +[](Context& context, View input, const Dims& dims, bool keepdim, Optional out) {
+        Call call(context, "nansum", out);
+        return sum_or_mean<numerics::SumOfNumbers>(call, input, dims, keepdim, /*divide=*/false);
+      });
   all.declare({"mean" + parameters, reduced}, mean);
   all.declare({"norm(Tensor input, float p, int[] dim, bool keepdim) -> Tensor", reduced}, norm);
 }

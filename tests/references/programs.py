@@ -8,7 +8,7 @@ from samebits._core import dtypes
 from tests.bits import assert_same
 from tests.references.formulas import EXACT
 from tests.references.ranges import rounded
-from tests.references.reductions import _as_rows, canonical, ordered_sum
+from tests.references.reductions import as_rows, canonical, ordered_sum
 
 _STEPS = EXACT | {"add": np.add, "multiply": np.multiply}
 
@@ -76,7 +76,7 @@ def _map(program, dtype, out, *operands):
 
 
 def _map_sum(program, dtype, dims, keepdim, mean, *operands):
-    rows = _as_rows(*_run(program, dtype, operands), dims, keepdim)
+    rows = as_rows(*_run(program, dtype, operands), dims, keepdim)
     return canonical(ordered_sum(rows) / rows.dtype.type(rows.shape[-1] if mean else 1))
 
 

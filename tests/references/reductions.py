@@ -52,6 +52,7 @@ def _check_norm(result, x, p, *dims):
 
 _EXACT = {
     "sum": lambda *arguments: ordered_sum(as_rows(*arguments)),
+    "_nansum": lambda x, *rest: ordered_sum(as_rows(np.where(np.isnan(x), 0, x), *rest)),
     "mean": _mean,
     "add": np.add,
     "multiply": np.multiply,

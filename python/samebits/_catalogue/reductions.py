@@ -79,6 +79,7 @@ def cases() -> Iterator[Case]:
             yield Case("mean", dtype, variant, partial(_sum, variant))
         for dim in (0, 1):
             yield Case("sum", dtype, f"edges, dim {dim}", partial(_special_sum, dim))
+            yield Case("_nansum", dtype, f"edges, dim {dim}", partial(_special_sum, dim))
         yield Case("sum", dtype, "spread", lambda new: (spread(new.uniform(2, 9)), ()), sparse=True)
         for p in (1.0, 2.0, 2.5, float("inf")):
             yield Case("norm", dtype, f"p={p}", partial(_long_norm, p))

@@ -50,6 +50,8 @@ _without_nan = Formula(lambda x: where(is_nan(x), 0, x))
 
 @lowers("nansum", integers=True)
 def _nansum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+    if input.dtype in WORDS and dtype in (None, input.dtype):
+        return raw["_nansum"](input, dim or (), keepdim)
     if (dtype or input.dtype) in WORDS:
         return _without_nan.using(dtype).sum(input, dim=dim or (), keepdim=keepdim)
     return _sum(_without_nan(input), dim, keepdim, dtype=dtype)
