@@ -78,6 +78,16 @@ VALUES = [
         "grad(lambda v: F.binary_cross_entropy(v, x[:1], x[:1] * 0, reduction='none') * inf, 0.5)",
         [0],
     ),
+    ("F.cross_entropy(T([[-inf, 0, 0]]), T([[0, 0.5, 0.5]]))", math.log(2)),
+    ("F.cross_entropy(T([[-inf, 0, 0]]), T([[0.5, 0.5, 0]]))", inf),
+    ("F.cross_entropy(T([-inf, 0, 0]), x, T([0.0, 2, 0]))", math.log(2)),
+    ("grad(lambda v: F.cross_entropy(v, T([0.0, 1, 0])), -inf, 0, 0)", [0, -0.5, 0.5]),
+    ("F.cross_entropy(T([[[-inf], [0]]]), i[None, 1:2], T([0.0, 1]), label_smoothing=0.5)", 0),
+    ("F.cross_entropy(T([[-inf, 0]]), i[1:2], label_smoothing=0.5)", inf),
+    ("F.cross_entropy(torch.zeros(1, 157), byte, label_smoothing=0.5)", math.log(157)),
+    ("F.kl_div(T([-inf, -inf, -2]), T([0.0, 1, 1]), reduction='none')", [0, inf, 2]),
+    ("F.kl_div(T([-inf, -1, -2]), T([-inf, -inf, 0]), reduction='sum', log_target=True)", 2),
+    ("torch.vmap(F.cross_entropy)(T([[-inf, 0, 0]]), T([[0.0, 1, 0]]))", [math.log(2)]),
     ("torch.addmm(T([[1.0]]), T([[nan]]), T([[1.0]]), alpha=0)", [[1]]),
     ("torch.addmv(x, square * inf, x, alpha=0, beta=4)", [1, 2, 3]),
     ("torch.addr(x[:1], T([nan]), T([1.0]), alpha=0)", [[0.25]]),
@@ -242,3 +252,14 @@ def test_a_causal_bias_can_be_made_inside(device):
     with samebits.reproducible():
         found = attend_to_the_lower_right()
     assert found[0, 0, :, 0].tolist() == pytest.approx([2, 4])
+    report = samebits.audit(attend_to_the_lower_right)
+    assert not report.gaps
+    assert_same(report.result, found)
+
+
+def test_no_error_names_a_private_operator():
+    with samebits.reproducible():
+        with pytest.raises(samebits.Error, match=r"^exp: .* at most 16 dims"):
+            torch.ones([1] * 17).exp()
+        with pytest.raises(samebits.Error, match=r"^prelu: .* do not broadcast"):
+            torch.ops.aten._prelu_kernel(torch.ones(2), torch.ones(3))

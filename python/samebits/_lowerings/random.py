@@ -141,7 +141,8 @@ def _multinomial(
             because=f"multinomial: cannot draw {count} without replacement, as fewer weights are"
             " above 0",
         )
-        return topk(_speed(weights, _waiting_times(weights, generator)), count)[1]
+        first: Tensor = topk(_speed(weights, _waiting_times(weights, generator)), count)[1]
+        return first
     unit = _unit(totals.expand(*totals.shape[:-1], count), generator)
     # Numbers that are not negative are in the order of their bits.
     places = as_words(step("multiply", unit, totals)).minimum(as_words(totals) - 1)

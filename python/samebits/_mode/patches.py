@@ -3,6 +3,7 @@
 They hold for the whole process, so each behaves as stock torch on a thread that is not in a block.
 """
 
+import contextlib
 import functools
 import importlib
 import sys
@@ -44,6 +45,16 @@ def _as_on_the_cpu(decomposed: Callable[..., Any]) -> Callable[..., Any]:
     return pad
 
 
+def _and_outside(question: Callable[..., bool]) -> Callable[..., bool]:
+    return lambda *args: not THREAD.blocks and question(*args)
+
+
+def _new_unseen(kind: Any, *args: Any, **kwargs: Any) -> Any:
+    """A dispatch mode, such as an audit's, would hand the constructor a plain tensor."""
+    with private.without_dispatch_modes() if THREAD.blocks else contextlib.nullcontext():
+        return torch.Tensor.__new__(kind, *args, **kwargs)
+
+
 @functools.cache
 def _patch_for_good() -> None:
     # Removing a hook would break another thread's step, which may be iterating over them.
@@ -57,12 +68,18 @@ def _patch_for_good() -> None:
     path, name = private.DECOMPOSED_PADDING
     home = importlib.import_module(path)
     setattr(home, name, _as_on_the_cpu(getattr(home, name)))
+    for name in private.QUESTIONS_OF_FUSED_ATTENTION:
+        if hasattr(private.NATIVE, name):
+            setattr(private.NATIVE, name, _and_outside(getattr(private.NATIVE, name)))
 
 
 def apply(wanted: bool) -> None:
     """Puts the changes in place, or takes away those that torch.compile would otherwise meet."""
     if wanted:
         _patch_for_good()
+        # Importing it would take seconds.
+        if bias := getattr(sys.modules.get("torch.nn.attention.bias"), "CausalBias", None):
+            bias.__new__ = staticmethod(_new_unseen)
     for kind in optimizers.STEPS:
         optimizers.take_over(kind, wanted)
     # In inference, torch's transformer layers would each run as one fused operator.

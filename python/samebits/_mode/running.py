@@ -42,8 +42,8 @@ def recover(
         return overload.stock(*args, **(kwargs or {}))
     if isinstance(error, Error):
         primitive, colon, cause = str(error).partition(": ")
-        if colon and primitive == "map":
-            error.args = (f"{overload.name.removeprefix('aten.')}: {cause}",)
+        if colon and (primitive == "map" or primitive.startswith("_")):
+            error.args = (f"{overload.title}: {cause}",)
     try:
         raise error
     finally:

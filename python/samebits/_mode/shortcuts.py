@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from samebits._lowerings.composed_losses import PREPARED
 from samebits._mode.overloads import overload_named
 from samebits._mode.state import in_force
 from samebits._torch import private
@@ -19,7 +20,10 @@ _SHORTCUTS: dict[str, Callable[..., bool]] = {
     "aten::max_pool1d": lambda *_: True,
 }
 # The same holds for the derivatives of these: in forward mode, and for the first kind in backward.
-_BACKWARD_SHORTCUTS = "masked_fill.Tensor masked_fill_.Tensor max min prod prod.dim_int"
+_BACKWARD_SHORTCUTS = """
+    binary_cross_entropy binary_cross_entropy_with_logits masked_fill.Tensor masked_fill_.Tensor max
+    min prod prod.dim_int
+"""
 _FORWARD_SHORTCUTS = "native_group_norm native_layer_norm"
 
 
@@ -84,10 +88,22 @@ def _without_excluded_values(op: Any, in_place: bool) -> Callable[..., Any]:
     return run
 
 
+def _prepared(name: str) -> Callable[..., Any]:
+    kernel = _passing_on(name, _SHORTCUTS.get(name, lambda *_: False))
+
+    def run(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return kernel(keys, *(PREPARED[name](*args, **kwargs) if in_force() else args), **kwargs)
+
+    return run
+
+
 def kernels() -> Iterator[tuple[str, str, Callable[..., Any]]]:
     """Each with its operator and its dispatch key."""
+    for name in PREPARED:
+        yield name, private.UPPER, _prepared(name)
     for name, test in _SHORTCUTS.items():
-        yield name, private.UPPER, _passing_on(name, test)
+        if name not in PREPARED:
+            yield name, private.UPPER, _passing_on(name, test)
         # Another dispatch mode's handler calls it with the upper key off.
         yield name, private.LOWER, _without_shortcut(overload_named(name).pieces, test)
     for short in (*_BACKWARD_SHORTCUTS.split(), *_FORWARD_SHORTCUTS.split()):

@@ -96,6 +96,10 @@ QUESTIONS_OF_DISPATCH_MODES = (
 )
 _find(f"{ASKERS_OF_DISPATCH_MODES[0]}:{QUESTIONS_OF_DISPATCH_MODES[0]}")
 
+# torch.nn.attention.bias asks these of torch._C, and then calls a fused kernel by its own name.
+QUESTIONS_OF_FUSED_ATTENTION = "_can_use_flash_attention", "_can_use_mem_efficient_attention"
+NATIVE = _find("torch:_C")
+
 # Printing a tensor turns the dispatch modes off.
 PRINTER = "torch._tensor_str"
 _find(f"{PRINTER}:_str")
