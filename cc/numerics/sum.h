@@ -138,17 +138,4 @@ SAMEBITS_INLINE int64_t count_blocks(int64_t count) { return (count + kSumBlock 
 // Three levels of blocks hold this many terms.
 inline constexpr int64_t kMaxRowSize = int64_t{kSumBlock} * kSumBlock * kSumBlock;
 
-// The reduction of 0 < size <= kMaxRowSize terms. block(first, count) gives that of one block.
-template <class Reduction, class V, class Block>
-SAMEBITS_INLINE V reduce_blocks(int64_t size, const Block& block) {
-  if (size <= kSumBlock) return block(0, static_cast<int>(size));
-  const int64_t blocks = count_blocks(size);
-  return reduce_block<Reduction, V>(static_cast<int>(count_blocks(blocks)), [&](int64_t group) {
-    return reduce_block<Reduction, V>(block_size(blocks, group * kSumBlock), [&](int i) {
-      const int64_t first = (group * kSumBlock + i) * kSumBlock;
-      return block(first, block_size(size, first));
-    });
-  });
-}
-
 }  // namespace samebits::numerics

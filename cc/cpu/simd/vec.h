@@ -2,22 +2,28 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "samebits/cpu/simd/register.h"
 #include "samebits/numerics/lane.h"
 
 // A `Type` whose register i is `expression`.
-#define SAMEBITS_EACH_REGISTER(Type, expression)                            \
-  Type result;                                                              \
-  SAMEBITS_UNROLL for (int i = 0; i < N; ++i) result.raw[i] = (expression); \
+#define SAMEBITS_EACH_REGISTER(Type, expression) \
+  Type result;                                   \
+  ((result.raw[i] = (expression)), ...);         \
   return result
 
 namespace samebits::cpu::SAMEBITS_ISA {
 
 // N registers in step. A formula is one long chain of dependent operations, so running it on
 // several registers at once is what keeps the processor's pipelines full.
-template <class T, int N = 1>
-struct Vec {
+template <class T, int N = 1, class Indices = std::make_integer_sequence<int, N>>
+struct Vec;
+
+// A pack of indices stands in for loops over the registers. With loops, the compiler keeps each
+// value in memory until it has inlined a whole formula, and takes twice as long.
+template <class T, int N, int... i>
+struct Vec<T, N, std::integer_sequence<int, i...>> {
   using Lane = T;
   using R = Register<T>;
   static constexpr int kSize = N * kLanes<T>;
@@ -27,17 +33,13 @@ struct Vec {
   };
 
   Vec() = default;
-  SAMEBITS_INLINE explicit Vec(T value) {
-    SAMEBITS_UNROLL for (int i = 0; i < N; ++i) raw[i] = R::set(value);
-  }
+  SAMEBITS_INLINE explicit Vec(T value) { ((raw[i] = R::set(value)), ...); }
 
   // Register i comes from `from + i * gap`.
   SAMEBITS_INLINE static Vec load(const T* from, int64_t gap = kLanes<T>) {
     SAMEBITS_EACH_REGISTER(Vec, R::load(from + i * gap));
   }
-  SAMEBITS_INLINE void store(T* to) const {
-    SAMEBITS_UNROLL for (int i = 0; i < N; ++i) R::store(raw[i], to + i * kLanes<T>);
-  }
+  SAMEBITS_INLINE void store(T* to) const { (R::store(raw[i], to + i * kLanes<T>), ...); }
 
   SAMEBITS_INLINE friend Vec operator+(Vec a, Vec b) {
     SAMEBITS_EACH_REGISTER(Vec, a.raw[i] + b.raw[i]);

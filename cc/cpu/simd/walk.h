@@ -56,12 +56,54 @@ SAMEBITS_INLINE T reduce_stretches(int64_t first, int count, const Term& term) {
   return numerics::fold<Reduction, kLanes<T>>(lanes);
 }
 
+// The two levels of numerics/sum.h above the first, which take the blocks' results one at a time.
+template <class Reduction, class V>
+class UpperLevels {
+ public:
+  // After the last block's result, this returns the whole reduction.
+  [[gnu::noinline]] V add(V value, bool is_last) {
+    using numerics::kSumLanes;
+    for (Level& level : levels_) {
+      V& lane = level.lanes[level.count % kSumLanes];
+      lane = Reduction::join(level.count < kSumLanes ? V(Reduction::kStart) : lane, value);
+      if (++level.count < numerics::kSumBlock && !is_last) break;
+      value =
+          numerics::fold<Reduction>(level.lanes, level.count < kSumLanes ? level.count : kSumLanes);
+      level.count = 0;
+    }
+    return value;
+  }
+
+ private:
+  struct Level {
+    V lanes[numerics::kSumLanes];
+    int count = 0;
+  };
+
+  Level levels_[2];
+};
+
+// The reduction of 0 < size <= kMaxRowSize terms. block(first, count) gives that of one block. It
+// is called from one place, since each call is inlined whole.
+template <class Reduction, class V, class Block>
+SAMEBITS_INLINE V reduce_blocks(int64_t size, const Block& block) {
+  using numerics::kSumBlock;
+  UpperLevels<Reduction, V> levels;
+  for (int64_t first = 0;; first += kSumBlock) {
+    const V value = block(first, numerics::block_size(size, first));
+    if (size <= kSumBlock) return value;
+    const bool is_last = size - first <= kSumBlock;
+    const V total = levels.add(value, is_last);
+    if (is_last) return total;
+  }
+}
+
 // One contiguous row, with its elements side by side in registers.
 template <class T>
 struct Row {
   template <class Reduction, class Term>
   SAMEBITS_INLINE T reduce(const Term& term) const {
-    return numerics::reduce_blocks<Reduction, T>(size, [&](int64_t first, int count) {
+    return reduce_blocks<Reduction, T>(size, [&](int64_t first, int count) {
       return reduce_stretches<Reduction, T>(first, count, term);
     });
   }
@@ -86,7 +128,7 @@ struct Rows {
     return moved;
   }
   SAMEBITS_INLINE V sum(const auto& term) const {
-    return numerics::reduce_blocks<numerics::Sum, V>(size, [&](int64_t first, int count) {
+    return reduce_blocks<numerics::Sum, V>(size, [&](int64_t first, int count) {
       return numerics::reduce_block<numerics::Sum, V>(count,
                                                       [&](int i) { return term(at(first + i)); });
     });
