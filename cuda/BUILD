@@ -24,6 +24,10 @@ cuda_library(
             "progression.cu",
             "random.cu",
         ],
+        "indices": [
+            "scatter.cu",
+            "select.cu",
+        ],
         "forward": [
             "recurrent_forward.cu",
             "recurrent_rows.cu",

@@ -36,7 +36,7 @@ class OneOf {
 using RowFormula =
     OneOf<numerics::Softmax, numerics::LogSoftmax, numerics::SoftmaxBackward,
           numerics::LogSoftmaxBackward, numerics::LayerNorm, numerics::LayerNormBackward,
-          numerics::CrossEntropy, numerics::CrossEntropyBackward>;
+          numerics::CrossEntropy, numerics::CrossEntropyBackward, numerics::RootOfSquares>;
 
 // Whether a formula's rows may lie along another dim than the last.
 template <class Formula, class T>

@@ -3,6 +3,7 @@
 // A row's loss is the sum over classes of share(c) * -log_softmax(x)[c]. With C classes,
 // share(c) = weight[c] * (confidence * target[c] + spread), for confidence = 1 - label_smoothing
 // and spread = label_smoothing / C. A target that is a class index has its own term added last.
+// A term whose share is zero is zero, whatever the logits are.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +11,12 @@
 #include "samebits/numerics/rows.h"
 
 namespace samebits::numerics {
+
+// share * loss, for a loss that is not negative, or else the share if it is zero.
+template <class V>
+SAMEBITS_INLINE V weighted(V share, V loss) {
+  return select(share == V(0), share, share * loss);
+}
 
 template <class T>
 struct Targets {
@@ -50,12 +57,14 @@ struct CrossEntropy {
       const T top = top_of(row, x);
       const T shift = log(sum_of_exponentials<false>(row, x, top, losses));
       if (targets.are_soft()) {
-        loss = row.sum(
-            [&](auto at) { return targets.share(row, at) * (at(shift) - (at.load(x) - at(top))); });
+        loss = row.sum([&](auto at) {
+          return weighted(targets.share(row, at), at(shift) - (at.load(x) - at(top)));
+        });
       }
       if (targets.classes != nullptr) {
         const int64_t target = targets.classes[row.index];
-        loss = fma(targets.share_of_class(target), shift - (x[target] - top), loss);
+        const T own = targets.share_of_class(target);
+        if (own != 0) loss = fma(own, shift - (x[target] - top), loss);
       }
     }
     row.only(0, [&] { losses[row.index] = canonical(loss); });
@@ -83,17 +92,21 @@ struct CrossEntropyBackward {
     const T own = target >= 0 ? targets.share_of_class(target) : T{0};
     const T shares = soft ? row.sum([&](auto at) { return targets.share(row, at); }) + own : own;
     const T scale = g * shares / total;
+    const bool is_void = shares == 0 && !(scale == 0);  // The formula would give NaN.
     row.each([&](auto at) {
       const auto wanted = soft ? at(-g) * targets.share(row, at) : at(T{0});
-      at.store(canonical(fma(at.load(dx), at(scale), wanted)), dx);
+      at.store(is_void ? at(T{0}) : canonical(fma(at.load(dx), at(scale), wanted)), dx);
     });
-    if (target >= 0) row.only(target, [&] { dx[target] = canonical(fma(-g, own, dx[target])); });
+    if (target >= 0 && !is_void) {
+      row.only(target, [&] { dx[target] = canonical(fma(-g, own, dx[target])); });
+    }
 
     if (target_grad == nullptr) return;
     const T shift = log(total);
     row.each([&](auto at) {
       const auto factor = at(g * targets.confidence) * load_or_one(at, targets.weight);
-      at.store(canonical(factor * (at(shift) - (at.load(x) - at(top)))), target_grad + row.offset);
+      const auto loss = at(shift) - (at.load(x) - at(top));
+      at.store(canonical(weighted(factor, loss)), target_grad + row.offset);
     });
   }
 

@@ -17,7 +17,8 @@ SAMEBITS_API Tensor sum(Context& context, const TensorView& input, const Dims& d
 SAMEBITS_API Tensor mean(Context& context, const TensorView& input, const Dims& dims = {},
                          bool keepdim = false, const OptionalView& out = {});
 
-// sum(|x|^p)^(1/p) for p > 0, and the largest |x| for an infinite p.
+// sum(|x|^p)^(1/p) for p > 0, and the largest |x| for an infinite p. It is right wherever it fits
+// the dtype, even if the powers do not.
 SAMEBITS_API Tensor norm(Context& context, const TensorView& input, double p = 2,
                          const Dims& dims = {}, bool keepdim = false);
 

@@ -72,7 +72,8 @@ void add_comparisons(Opcodes& table) {
                                                      {"gt", kGreater}, {"ge", kGreater | kEqual}};
   for (const auto& [name, relations] : orders) {
     add(name, type_name<T>(), relations);
-    if (std::is_floating_point_v<T>) add(name, "u" + type_name<T>(), relations | kUnordered);
+    if (std::is_floating_point_v<T>)
+      add(name, std::string("u").append(type_name<T>()), relations | kUnordered);
   }
   if (std::is_floating_point_v<T>) {
     add("num", type_name<T>(), kLess | kEqual | kGreater);
@@ -156,7 +157,7 @@ void add_integer(Opcodes& table) {
   if constexpr (std::is_signed_v<T>) {
     add("abs", [](T a) { return a < 0 ? 0 - to_register(a) : to_register(a); });
   } else {
-    table["shr" + type_name<T>(true)] = table.at("shr" + type);
+    table[std::string("shr").append(type_name<T>(true))] = table.at("shr" + type);
   }
   add_comparisons<T>(table);
 }

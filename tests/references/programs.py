@@ -80,9 +80,13 @@ def _map_sum(program, dtype, dims, keepdim, mean, *operands):
     return canonical(ordered_sum(rows) / rows.dtype.type(rows.shape[-1] if mean else 1))
 
 
+def _map_sum_where(wanted, program, dtype, dims, *rest):
+    return np.where(wanted, _map_sum(program, dtype, dims, True, *rest), 0)
+
+
 @np.errstate(all="ignore")
 def check(case, result):
     if case.operator == "_refuse":
         assert result == ()
     else:
-        assert_same(result, {"_map": _map, "_map_sum": _map_sum}[case.operator](*case.arguments()))
+        assert_same(result, globals()[case.operator](*case.arguments()))

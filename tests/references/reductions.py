@@ -43,11 +43,18 @@ def _mean(*arguments):
 
 def _check_norm(result, x, p, *dims):
     rows = np.abs(as_rows(x, *dims))
-    if p in (1, 2, np.inf):
-        exact = {1: ordered_sum(rows), 2: np.sqrt(ordered_sum(rows * rows)), np.inf: rows.max(-1)}
-        return assert_same(result, canonical(exact[p]))
-    total = (rows.astype(np.longdouble) ** p).astype(x.dtype).sum(-1, np.longdouble)
-    return wide.assert_close(result, total ** (1 / np.longdouble(p)), x.dtype)
+    if p in (1, np.inf):
+        return assert_same(result, canonical(ordered_sum(rows) if p == 1 else rows.max(-1)))
+    limits, top = np.finfo(x.dtype), rows.max(-1).astype(np.longdouble)
+    if p == 2:
+        total = ordered_sum(rows * rows)
+        is_plain = (rows.shape[-1] * limits.smallest_normal <= total) & (total <= limits.max)
+        assert_same(result[is_plain], np.sqrt(total)[is_plain])
+    exact = top * ((rows / top[..., None]) ** p).sum(-1) ** (1 / np.longdouble(p))
+    exact = np.where((top == 0) | np.isinf(top), top, exact)
+    # A power's error grows with its logarithm.
+    growth = 0 if p == 2 else np.nan_to_num(exact * np.minimum(abs(np.log(top)), limits.maxexp) / 4)
+    return wide.assert_close(result, exact, x.dtype, growth)
 
 
 _EXACT = {

@@ -38,6 +38,8 @@ def log_softmax_backward(g, y, dim):
 
 def _normalized(x, shape, eps):
     dims = tuple(range(-len(shape), 0))
+    # A nearly constant row has more digits in its mean than even these floats hold.
+    x = x - np.nan_to_num(x[(..., *[slice(1)] * len(shape))], posinf=0, neginf=0)
     scale = 1 / np.sqrt(x.var(dims, keepdims=True) + eps)
     return (x - x.mean(dims, keepdims=True)) * scale, scale, dims
 
@@ -53,19 +55,24 @@ def _layer_norm(x, shape, weight, bias, eps):
 
 
 def layer_norm_backward(g, x, shape, weight, eps, *wanted):
-    _, scale, dims = _normalized(x, shape, eps)
-    return _layer_norm_backward(g, x, shape, x.mean(dims, keepdims=True), scale, weight, *wanted)
+    n, scale, dims = _normalized(x, shape, eps)
+    # This pass starts from a rounded mean, and corrects that only if it is off by 1024 epsilons.
+    slack = np.nan_to_num(np.minimum(abs(x.mean(dims, keepdims=True)) * scale, 1024) / 8)
+    return _gradients(g, n, scale, dims, weight, *wanted, slack)
 
 
-def _layer_norm_backward(g, x, shape, mean, scale, weight, for_weight, for_bias):
-    n, dims = (x - mean) * scale, tuple(range(-len(shape), 0))
+def _layer_norm_backward(g, x, shape, mean, scale, *rest):
+    return _gradients(g, (x - mean) * scale, scale, tuple(range(-len(shape), 0)), *rest)
+
+
+def _gradients(g, n, scale, dims, weight, for_weight, for_bias, slack=0):
     h = g * (1 if weight is None else weight)
     dx = (h - h.mean(dims, keepdims=True) - n * (h * n).mean(dims, keepdims=True)) * scale
-    rows = tuple(range(x.ndim - len(shape)))
+    rows = tuple(range(n.ndim - len(dims)))
     terms = abs(g).sum(rows)
     return [
         (dx, abs(scale)),
-        ((g * n).sum(rows), terms) if for_weight else None,
+        ((g * n).sum(rows), terms + abs(g * slack).sum(rows)) if for_weight else None,
         (g.sum(rows), terms) if for_bias else None,
     ]
 
@@ -98,9 +105,13 @@ def cross_entropy_backward(g, *arguments):
     logs, shares, kept, weight, divisor = _loss_parts(*arguments)
     g = (g / divisor)[..., None]
     back = lambda a: np.moveaxis(a, -1, min(1, a.ndim - 1))  # noqa: E731
-    dx = np.where(kept[..., None], g * (np.exp(logs) * _total(shares, -1) - shares), 0)
+    dx = np.where(
+        kept[..., None] & shares.any(-1, keepdims=True),
+        g * (np.exp(logs) * _total(shares, -1) - shares),
+        0,
+    )
     size = abs(g) * ((np.exp(logs) + softmax(logs, -1)[0][1]) * _total(shares, -1) + shares)
-    d_target = back(-g * weight * (1 - arguments[5]) * logs), 1
+    d_target = back(np.where(weight == 0, 0, -g * weight * (1 - arguments[5]) * logs)), 1
     return [(back(dx), back(size)), d_target if for_target else None]
 
 

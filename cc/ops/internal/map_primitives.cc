@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "samebits/ops/internal/map_operands.h"
+#include "samebits/ops/internal/map_sum.h"
 #include "samebits/ops/internal/map_text.h"
 #include "samebits/ops/internal/primitive.h"
 #include "samebits/ops/internal/reduction.h"
@@ -171,19 +172,20 @@ Tensor map_sum(Context& context, std::string_view program, std::string_view defa
                const Dims& dims, bool keepdim, bool mean, Given a, Given b, Given c, Given d,
                Given e, Given f, Given g, Given h) {
   Call call(context, "map");
-  std::vector<Operand> given = those_given(a, b, c, d, e, f, g, h);
-  const MapOperands operands(call, given, take_arithmetic(program), parse_dtype(default_dtype));
-  const Dims& shape = operands.shape();
-  const Dims strides = operands.strides();
-  const ReducedDims reduced(call, shape, dims);
-  Tensor result = call.empty(reduced.result_shape(keepdim), operands.dtype());
-  for (Operand& operand : given) {
-    if (auto* const view = std::get_if<TensorView>(&operand)) *view = view->expand(shape);
-  }
-  PiecewiseSum(call, program, operands.dtype(), dims)
-      .run(given, shape, strides, result.reshape(reduced.result_shape(/*keepdim=*/true)));
-  if (mean) map_into<numerics::Divide>(call, result, result, static_cast<double>(reduced.terms()));
-  return result;
+  return sum_of_program(call, program, parse_dtype(default_dtype),
+                        those_given(a, b, c, d, e, f, g, h), dims, keepdim, mean);
+}
+
+// The same with the summed dims kept, but zero wherever `wanted` is false.
+Tensor map_sum_where(Context& context, View wanted, std::string_view program,
+                     std::string_view default_dtype, const Dims& dims, bool mean, Given a, Given b,
+                     Given c, Given d, Given e, Given f, Given g, Given h) {
+  Call call(context, "map");
+  const TensorView flags = call.operand("wanted", wanted);
+  SAMEBITS_CHECK_AS(kType, flags.dtype == DType::kBool, "map: wanted must be bool, got ",
+                    flags.dtype);
+  return sum_of_program(call, program, parse_dtype(default_dtype),
+                        those_given(a, b, c, d, e, f, g, h), dims, /*keepdim=*/true, mean, flags);
 }
 
 // Throws unless a count of faults, such as a sum of comparisons, is zero.
@@ -199,6 +201,35 @@ Values refuse(Context& context, View faults, std::string_view message) {
 
 }  // namespace
 
+bool may_hold_true(Call& call, const TensorView& flags) {
+  if (call.device().is_cuda()) return true;
+  const auto* const first = static_cast<const uint8_t*>(call.contiguous(flags).data);
+  return std::any_of(first, first + flags.numel(), [](uint8_t flag) { return flag != 0; });
+}
+
+Tensor sum_of_program(Call& call, std::string_view program, DType default_dtype,
+                      std::vector<Operand> given, const Dims& dims, bool keepdim, bool mean,
+                      const OptionalView& wanted) {
+  const MapOperands operands(call, given, take_arithmetic(program), default_dtype);
+  const Dims& shape = operands.shape();
+  const Dims strides = operands.strides();
+  const ReducedDims reduced(call, shape, dims);
+  Tensor result = call.empty(reduced.result_shape(keepdim), operands.dtype());
+  if (wanted) call.check_shape("wanted", *wanted, result.shape);
+  if (wanted && !may_hold_true(call, *wanted)) {
+    call.zero(result);
+    return result;
+  }
+  for (Operand& operand : given) {
+    if (auto* const view = std::get_if<TensorView>(&operand)) *view = view->expand(shape);
+  }
+  PiecewiseSum(call, program, operands.dtype(), dims)
+      .run(given, shape, strides, result.reshape(reduced.result_shape(/*keepdim=*/true)));
+  if (mean) map_into<numerics::Divide>(call, result, result, static_cast<double>(reduced.terms()));
+  if (wanted) map_into<numerics::Where>(call, result, *wanted, result, 0.0);
+  return result;
+}
+
 // An operand is a tensor or a number. `_map` has any number of results and may write in place, so
 // it is no operator of torch's: a compiler joins programs, and does not call them.
 void declare_map(Primitives& all) {
@@ -210,6 +241,11 @@ void declare_map(Primitives& all) {
                    operands + ") -> Tensor",
                ""},
               map_sum);
+  all.declare(
+      {"_map_sum_where(Tensor wanted, str program, str default_dtype, int[] dim, bool mean, " +
+           operands + ") -> Tensor",
+       ""},
+      map_sum_where);
   all.declare({"_refuse(Tensor faults, str message) -> ()", ""}, refuse);
 }
 

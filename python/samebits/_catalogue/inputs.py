@@ -85,6 +85,19 @@ class Inputs:
         return np.where(choice < specials.size, specials[choice % specials.size], array)
 
 
+def ill_conditioned(new: Inputs, size: int) -> Array:
+    """Rows that are constant or nearly so, or whose squares or sums leave the range."""
+    limit, digits = np.finfo(new.dtype).maxexp, np.finfo(new.dtype).nmant
+    levels = [new.uniform(3, 1, exponent=e) for e in (-limit + 30, -9, 11, limit // 2 + 9, limit)]
+    constant = np.concatenate(levels).repeat(size, 1)
+    # Each number is within three places of its row's first.
+    words = constant.view(f"u{constant.itemsize}")
+    nearly = (words ^ (new.words(*words.shape) % 4).astype(words.dtype)).view(new.dtype)
+    exponents = -limit + digits, -limit // 2 - 9, 0, limit // 2 - 1, limit // 2 + 9, limit - 9
+    spread = [new.uniform(2, size, exponent=e) for e in exponents]
+    return np.concatenate([constant, nearly, *spread, np.zeros((1, size), new.dtype)])
+
+
 def laid_out(array: Array, layout: str) -> Array:
     """The same values in other memory.
 

@@ -144,6 +144,11 @@ def _sum(variant: str, new: Inputs) -> Arguments:
     )
 
 
+def _some_sums(every: int, new: Inputs) -> Arguments:
+    wanted = np.arange(1, 8)[:, None] % every == 0
+    return wanted, _AFFINE, "float32", (1,), True, new.uniform(7, 40), new.uniform(40), 0.1
+
+
 def _far_apart(new: Inputs) -> Arguments:
     return _AFFINE, "float32", None, spread(new.uniform(2, 9)), 2, 1
 
@@ -160,4 +165,6 @@ def cases() -> Iterator[Case]:
         for variant in _SUMS:
             if dtype == "float32" or variant == "whole":
                 yield Case("_map_sum", dtype, variant, partial(_sum, variant))
+        for variant, every in (("some", 3), ("none", 9)):
+            yield Case("_map_sum_where", dtype, variant, partial(_some_sums, every))
         yield Case("_refuse", dtype, "no fault", lambda new: (np.zeros((), new.dtype), "unused"))

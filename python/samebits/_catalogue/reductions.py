@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from samebits._catalogue.case import Case
-from samebits._catalogue.inputs import FLOATS, MANY_DIMS, Array, Inputs, laid_out, spread
+from samebits._catalogue.inputs import (
+    FLOATS,
+    MANY_DIMS,
+    Array,
+    Inputs,
+    ill_conditioned,
+    laid_out,
+    spread,
+)
 
 # Shape, dims and layout. The sizes lie on both sides of a lap of the lanes and of a block.
 _SUMS: dict[str, tuple[tuple[int, ...], tuple[int, ...], str]] = {
@@ -57,6 +65,11 @@ def _special_norm(p: float, dim: int, new: Inputs) -> tuple[Any, ...]:
     return _edges(new), p, (dim,), True
 
 
+def _hard_norm(p: float, dim: int, size: int, new: Inputs) -> tuple[Any, ...]:
+    rows = ill_conditioned(new, size)[:: 7 if size > 99 else 1]
+    return rows if dim else rows.T.copy(), p, (dim,), False
+
+
 def _cast(to: str, new: Inputs) -> tuple[Any, ...]:
     if new.dtype.kind == "i":
         return new.bits(300) >> np.arange(300) % 64, to
@@ -85,6 +98,9 @@ def cases() -> Iterator[Case]:
             yield Case("norm", dtype, f"p={p}", partial(_long_norm, p))
             yield Case("norm", dtype, f"p={p}, edges", partial(_special_norm, p, 1))
             yield Case("norm", dtype, f"p={p}, columns", partial(_special_norm, p, 0))
+        for p, dim, size in ((2.0, 1, 45), (2.0, 0, 9), (2.0, 1, 4200), (2.5, 0, 9), (40.0, 1, 9)):
+            variant = f"p={p}, hard, {size} along dim {dim}"
+            yield Case("norm", dtype, variant, partial(_hard_norm, p, dim, size))
         for name in ("add", "multiply", "divide"):
             for variant, operands in _OPERANDS.items():
                 yield Case(name, dtype, variant, operands)

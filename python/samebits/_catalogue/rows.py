@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from samebits._catalogue.case import Case
-from samebits._catalogue.inputs import FLOATS, Array, Inputs, laid_out
+from samebits._catalogue.inputs import FLOATS, Array, Inputs, ill_conditioned, laid_out
 
 Arguments = tuple[Any, ...]
 
@@ -77,6 +77,22 @@ def _layer_norm_backward_from_moments(variant: str, new: Inputs) -> Arguments:
     return grad, input, shape, new.uniform(*moments), new.uniform(*moments), weight, *wanted
 
 
+# The length of a row, and eps. Without an eps, only rows that are not constant have a result.
+_HARD_NORMS = {"hard": (45, 1e-12), "hard, long": (4200, 1e-5), "hard, no eps": (7, 0.0)}
+
+
+def _hard_layer_norm(variant: str, new: Inputs) -> Arguments:
+    size, eps = _HARD_NORMS[variant]
+    rows = ill_conditioned(new, size)
+    rows = rows[6::7] if size > 99 else rows if eps else rows[18:-1]
+    return rows, (size,), new.uniform(size), new.uniform(size), eps
+
+
+def _hard_layer_norm_backward(variant: str, new: Inputs) -> Arguments:
+    input, shape, weight, _, eps = _hard_layer_norm(variant, new)
+    return new.uniform(*input.shape), input, shape, weight, eps, True, True
+
+
 def _indices(new: Inputs, limit: int, *shape: int) -> Array:
     return np.asarray(new.words(*shape) % limit).astype(np.int64)
 
@@ -118,6 +134,9 @@ _LOSSES = {
     "all ignored": ((4, 1), "classes", True, "mean", 0.0),
     "empty": ((0, 3), "classes", False, "sum", 0.0),
     "probabilities": ((6, 37), "probabilities", False, "mean", 0.0),
+    "no share": ((24, 5), "classes", True, "none", 0.0),
+    "no share, smoothed": ((24, 5), "classes", True, "none", 0.1),
+    "no share, probabilities": ((24, 5), "probabilities", True, "none", 0.0),
     "probabilities, every option": ((2, 5, 3), "probabilities", True, "none", 0.3),
 }
 
@@ -133,6 +152,13 @@ def _cross_entropy(variant: str, new: Inputs) -> Arguments:
     input = _logits(variant, new, *shape)
     if variant == "edges":
         input[np.abs(input) == np.finfo(new.dtype).max] = 0
+    if variant.startswith("no share") and weight is not None:
+        weight[1], input[:, 1], input[::6, 2] = 0, -np.inf, -np.inf
+        if kind == "classes":
+            target[:4] = 1
+        else:
+            target[:, 2], target[:4] = 0, 0
+        input[1], input[2, 0], input[3, 0] = -np.inf, np.inf, np.nan
     return input, target, weight, ignored, reduction, smoothing
 
 
@@ -155,6 +181,7 @@ def cases() -> Iterator[Case]:
                 _layer_norm,
                 _layer_norm_backward_from_moments,
             ),
+            ("layer_norm", _HARD_NORMS, _hard_layer_norm, _hard_layer_norm_backward),
             ("embedding", _EMBEDDINGS, _embedding, _embedding_backward),
             ("cross_entropy", _LOSSES, _cross_entropy, _cross_entropy_backward),
         ):

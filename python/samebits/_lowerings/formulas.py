@@ -157,6 +157,14 @@ class Formula:
         total: Tensor = raw["_map_sum"](self.text, default, dim, keepdim, mean, *operands)
         return total
 
+    def sum_where(
+        self, wanted: Tensor, *operands: Any, dim: Sequence[int], mean: bool = False
+    ) -> Tensor:
+        """The same with the dims kept, and zero where not wanted. A CPU is quick if none is."""
+        default = _NAMES.get(torch.get_default_dtype(), "float32")
+        total: Tensor = raw["_map_sum_where"](wanted, self.text, default, dim, mean, *operands)
+        return total
+
     def refuse(self, *operands: Any, because: str) -> None:
         """Raises a ValueError if the result is true anywhere. On a GPU, it waits for the stream."""
         if not any(map(torch.is_tensor, operands)):

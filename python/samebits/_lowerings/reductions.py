@@ -3,21 +3,21 @@
 import functools
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from samebits._core import exact
 from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError
 from samebits._core.native import raw
 from samebits._lowerings.arithmetic import SHORT_POWERS
 from samebits._lowerings.comparisons import differs, is_infinite, is_nan
-from samebits._lowerings.formulas import Formula, Value, identity, single, step, where
+from samebits._lowerings.formulas import Formula, Value, identity, step, where
+from samebits._lowerings.moments import FAR, LIMITS, moments, refined
 from samebits._lowerings.operands import WORDS, cast, floating, is_inexact
 from samebits._lowerings.table import TABLE, lowers
+from samebits._torch.shapes import reduced
 
 Dims = Sequence[int] | None
 
@@ -28,7 +28,7 @@ def extreme(name: str, input: Tensor, dim: Dims = (), keepdim: bool = False) -> 
     return run(input, dim, keepdim)
 
 
-@lowers("sum", integers=True)
+@lowers("sum", integers=True, accumulates=True)
 def _sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
     if dtype in WORDS and dtype is not input.dtype:
         return identity.using(dtype).sum(input, dim=dim or (), keepdim=keepdim)
@@ -38,7 +38,7 @@ def _sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any =
     return raw["sum"](input, dim or (), keepdim)
 
 
-@lowers("mean")
+@lowers("mean", accumulates=True)
 def _mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
     if dtype in WORDS and dtype is not input.dtype:
         return identity.using(dtype).sum(input, dim=dim or (), keepdim=keepdim, mean=True)
@@ -48,7 +48,7 @@ def _mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any 
 _without_nan = Formula(lambda x: where(is_nan(x), 0, x))
 
 
-@lowers("nansum", integers=True)
+@lowers("nansum", integers=True, accumulates=True)
 def _nansum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
     if input.dtype in WORDS and dtype in (None, input.dtype):
         return raw["_nansum"](input, dim or (), keepdim)
@@ -58,7 +58,7 @@ def _nansum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any
 
 
 def _running(name: str) -> None:
-    @lowers(name, integers=True)
+    @lowers(name, integers=True, accumulates=True)
     def run(input: Tensor, dim: int, *, dtype: Any = None) -> Any:
         input = cast(input, dtype)
         if not is_inexact(input.dtype):
@@ -70,7 +70,7 @@ _running("cumsum")
 _running("cumprod")
 
 
-@lowers("prod", integers=True)
+@lowers("prod", integers=True, accumulates=True)
 def _prod(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Any:
@@ -97,12 +97,6 @@ def _logsumexp(input: Tensor, dim: Sequence[int], keepdim: bool = False) -> Any:
     return _shifted_log(total, shift.reshape(total.shape))
 
 
-@Formula
-def _squared_deviation(x: Value, mean: Value) -> Value:
-    deviation = x - mean
-    return deviation * deviation
-
-
 def _variance(squares: Value, count: Value, correction: Value) -> Value:
     return squares / (count - correction).maximum(0)
 
@@ -110,27 +104,47 @@ def _variance(squares: Value, count: Value, correction: Value) -> Value:
 _SPREADS = {"var": Formula(_variance), "std": Formula(lambda a, b, c: _variance(a, b, c).sqrt())}
 
 
-def spread(
+@Formula
+def _right_moments(
+    mean: Value, squares: Value, terms: Value, unit: Value, centre: Value, rest: Value, fine: Value
+) -> tuple[Value, Value, Value]:
+    """The mean, and the squares and their unit. The plain ones stay unless they are wrong."""
+    limits = LIMITS[torch.float64]
+    error = (centre - mean * unit) + rest
+    is_far = abs(mean) > FAR * (squares / terms).sqrt()
+    drifts = is_far & (error * error * terms > FAR * limits.epsilon * fine)
+    wrong = drifts | (~unit.equals(1) & (fine >= 0))
+    return where(wrong, centre / unit, mean), where(wrong, fine, squares), where(wrong, unit, 1)
+
+
+_WITHOUT_UNIT = {
+    "var": Formula(lambda x, unit: x / unit / unit),
+    "std": Formula(lambda x, u: x / u),
+}
+
+
+def _spread(
     name: str, input: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """The "var" or the "std", and the mean: two passes of float64, where no float32 overflows."""
+    """The "var" or the "std", and the mean."""
     if not input.is_floating_point():
         raise BadTypeError(f"{name}: input must be floating, got {name_of(input.dtype)}")
-    mean = identity.using(torch.float64).sum(input, dim=dim or (), keepdim=True, mean=True)
-    squares = _squared_deviation.using(torch.float64).sum(
-        input, mean, dim=dim or (), keepdim=keepdim
-    )
-    count = input.numel() // max(mean.numel(), 1)
-    found = _SPREADS[name].using(torch.float64, input.dtype)(
-        squares, count, 1 if correction is None else correction
-    )
-    return found, cast(mean.reshape(squares.shape), input.dtype)
+    dim, correction = dim or (), 1 if correction is None else correction
+    mean, squares, terms = plain = moments(input, dim)
+    formula = _SPREADS[name].using(torch.float64, input.dtype)
+    if input.dtype is torch.float64:
+        mean, squares, unit = _right_moments(*plain, *refined(input, dim, plain))
+        found = _WITHOUT_UNIT[name](formula(squares, terms, correction), unit)
+    else:
+        found = formula(squares, terms, correction)
+    shape = reduced(input.shape, dim, keepdim)
+    return found.reshape(shape), cast(mean, input.dtype).reshape(shape)
 
 
 for _name in _SPREADS:
-    lowers(f"{_name}_mean")(functools.partial(spread, _name))
-lowers("var")(lambda *args, **options: spread("var", *args, **options)[0])
-lowers("std")(lambda *args, **options: spread("std", *args, **options)[0])
+    lowers(f"{_name}_mean")(functools.partial(_spread, _name))
+lowers("var")(lambda *args, **options: _spread("var", *args, **options)[0])
+lowers("std")(lambda *args, **options: _spread("std", *args, **options)[0])
 
 
 @Formula
@@ -144,8 +158,10 @@ _bad_range = Formula(lambda low, high: ~(low < high) | is_infinite(high - low))
 
 @Formula
 def _bin(x: Value, low: Value, high: Value, bins: Value) -> Value:
-    """What lies outside the range goes to one more bin."""
-    place = ((x - low) * bins / (high - low)).minimum(bins - 1)
+    """What lies outside the range goes to one more bin. Rounding can make the range a point."""
+    unit = where(is_infinite((high - low) * bins), 2**-64, 1)
+    place = (x * unit - low * unit) * bins / (high * unit - low * unit)
+    place = where(low < high, place.minimum(bins - 1), bins / 2)
     return where((low <= x) & (x <= high), place, bins)
 
 
@@ -153,25 +169,48 @@ def _bin(x: Value, low: Value, high: Value, bins: Value) -> Value:
 def _histc(input: Tensor, bins: int = 100, min: Any = 0, max: Any = 0) -> Tensor:
     if bins <= 0:
         raise BadValueError(f"histc: bins must be positive, got {bins}")
+    # As in torch, the ends are rounded to the input's dtype, and so is each step.
+    is_single = input.dtype is torch.float32 and bins <= 1 << 24
+    fits = is_single and all(abs(end) <= LIMITS[torch.float32].largest for end in (min, max))
     if min == max and input.numel():
         values = input if input.is_floating_point() else cast(input, torch.float64)
         min, max = extreme("amin", values), extreme("amax", values)
     low, high = _widened.using(torch.float64)(min, max)
     _bad_range.refuse(low, high, because="histc: the range must be finite, and in order")
-    places = _bin.using(torch.float64, torch.int32 if bins < 1 << 31 else torch.int64)(
-        input, low, high, bins
-    )
+    words = torch.int32 if bins < 1 << 31 else torch.int64
+    places = _bin.using(torch.float32 if fits else torch.float64, words)(input, low, high, bins)
     return cast(places.reshape(-1).bincount(minlength=bins + 1)[:bins].clone(), input.dtype)
 
 
 _magnitude = Formula(abs)
-_root = Formula(lambda total, ord: total.pow(1 / ord))
 
 
 @functools.lru_cache
-def _negative_power(ord: float) -> Formula:
+def _negative_powers(ord: float) -> tuple[Formula, Formula]:
     power = SHORT_POWERS.get(ord, lambda x: x.pow(ord))
-    return Formula(lambda x: power(abs(x)))
+    return Formula(lambda x: power(abs(x))), Formula(lambda x, least: power(abs(x) / least))
+
+
+_out_of_range = Formula(lambda total, floor: is_infinite(total) | (total < floor))
+
+
+@Formula
+def _root(total: Value, relative: Value, least: Value, ord: Value) -> Value:
+    """`relative` is at least 1 if it was needed, and the least magnitude is positive and finite."""
+    return where(relative >= 1, least * relative.pow(1 / ord), total.pow(1 / ord))
+
+
+def _negative_norm(input: Tensor, ord: float, dim: Sequence[int], keepdim: bool) -> Any:
+    """A row whose powers leave the range is summed again, as multiples of its least magnitude."""
+    plain, relative = _negative_powers(ord)
+    total = plain.sum(input, dim=dim, keepdim=True)
+    if input.numel():
+        least = extreme("amin", _magnitude(input), dim, True)
+        wrong = _out_of_range(total, input.numel() // total.numel() * LIMITS[input.dtype].smallest)
+        norms = _root(total, relative.sum_where(wrong, input, least, dim=dim), least, ord)
+    else:
+        norms = _root(total, 0, 0, ord)
+    return norms.reshape(reduced(input.shape, dim, keepdim))
 
 
 @lowers("linalg_vector_norm norm")
@@ -179,16 +218,13 @@ def _norm(
     input: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Any:
     input, ord, dim = cast(input, dtype), 2 if ord is None else ord, dim or ()
-    if ord in (1, 2, math.inf) or not input.is_floating_point():
+    if ord > 0 or not input.is_floating_point():
         return raw["norm"](input, float(ord), dim, keepdim)
-    if ord > 0:
-        total = single("magnitude_power", 2).sum(input, ord, dim=dim, keepdim=keepdim)
-        return step("magnitude_power", total, exact.nearest(1 / Fraction(ord)))
     if ord == 0:
         return differs.sum(input, 0, dim=dim, keepdim=keepdim)
     if ord == -math.inf:
         return extreme("amin", _magnitude(input), dim, keepdim)
-    return _root(_negative_power(float(ord)).sum(input, dim=dim, keepdim=keepdim), ord)
+    return _negative_norm(input, float(ord), dim, keepdim)
 
 
 lowers("dist")(lambda input, other, p=2: _norm(step("subtract", input, other), p))

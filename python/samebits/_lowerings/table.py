@@ -32,6 +32,7 @@ class Rule:
         integers: It passes through when no argument is floating.
         early: torch would break it up by device or layout, so it is caught above autograd. `run`
             stays inside the mode, and is written in operators that are differentiable.
+        accumulates: It computes in its `dtype`, which is also that of any `out`.
         draws: Its result is random, and its tensors may be uninitialised.
         inert: It need not be looked at, as any operator that it calls on values is seen in turn.
     """
@@ -40,6 +41,7 @@ class Rule:
     moves: bool = False
     integers: bool = False
     early: bool = False
+    accumulates: bool = False
     draws: bool = False
     inert: bool = False
 

@@ -117,6 +117,8 @@ class Overload:
             targets = [kwargs.pop(name) for name in self.outs]
             if self._is_factory:
                 kwargs |= {"dtype": targets[0].dtype, "device": targets[0].device}
+            elif rule.accumulates:
+                kwargs["dtype"] = self._accumulator(args[0], kwargs.get("dtype"), targets[0])
             return self._store(run(*args, **kwargs), targets)
 
         def in_place(*args: Any, **kwargs: Any) -> Any:
@@ -147,6 +149,13 @@ class Overload:
             return run(*args, **kwargs)
 
         return checked if checks or apart else run
+
+    def _accumulator(self, input: torch.Tensor, dtype: Any, out: torch.Tensor) -> Any:
+        if dtype not in (None, out.dtype):
+            raise BadTypeError(
+                f"{self.name}: out must have the dtype {name_of(dtype)}, got {name_of(out.dtype)}"
+            )
+        return out.dtype if (input.dtype, out.dtype) == (torch.float32, torch.float64) else dtype
 
     def _store(self, result: Any, targets: list[torch.Tensor]) -> Any:
         values = result if isinstance(result, tuple | list) else [result]

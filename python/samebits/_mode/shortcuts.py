@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from samebits._lowerings.composed_losses import PREPARED
+from samebits._mode.derivatives import AMENDMENTS
 from samebits._mode.overloads import overload_named
 from samebits._mode.state import in_force
 from samebits._torch import private
@@ -97,6 +98,12 @@ def _prepared(name: str) -> Callable[..., Any]:
     return run
 
 
+def _amended(kernel: Any, amendment: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda keys, /, *args, **kwargs: amendment(
+        kernel(keys, *args, **kwargs), *args, **kwargs
+    )
+
+
 def kernels() -> Iterator[tuple[str, str, Callable[..., Any]]]:
     """Each with its operator and its dispatch key."""
     for name in PREPARED:
@@ -106,9 +113,14 @@ def kernels() -> Iterator[tuple[str, str, Callable[..., Any]]]:
             yield name, private.UPPER, _passing_on(name, test)
         # Another dispatch mode's handler calls it with the upper key off.
         yield name, private.LOWER, _without_shortcut(overload_named(name).pieces, test)
-    for short in (*_BACKWARD_SHORTCUTS.split(), *_FORWARD_SHORTCUTS.split()):
-        kernel = _passing_on(f"aten::{short}", lambda *_: private.is_in_forward_mode())
-        in_backward = short in _BACKWARD_SHORTCUTS.split()
-        yield f"aten::{short}", private.UPPER, _watching_node(kernel) if in_backward else kernel
+    shortened = (*_BACKWARD_SHORTCUTS.split(), *_FORWARD_SHORTCUTS.split())
+    for short in dict.fromkeys([*shortened, *AMENDMENTS]):
+        in_forward = private.is_in_forward_mode if short in shortened else bool
+        kernel = _passing_on(f"aten::{short}", lambda *_, test=in_forward: test())
+        if short in _BACKWARD_SHORTCUTS.split():
+            kernel = _watching_node(kernel)
+        if short in AMENDMENTS:
+            kernel = _amended(kernel, AMENDMENTS[short])
+        yield f"aten::{short}", private.UPPER, kernel
     for name in ("aten::scatter_reduce.two", "aten::scatter_reduce_.two"):
         yield name, private.UPPER, _without_excluded_values(overload_named(name).op, "_." in name)
