@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._core.errors import BadValueError
+from samebits._core.dtypes import name_of
+from samebits._core.errors import BadTypeError, BadValueError
 from samebits._core.native import raw
 from samebits._lowerings.arithmetic import multiply
 from samebits._lowerings.formulas import Formula, Value, step, where
@@ -137,6 +138,8 @@ def _group_norm(
 ) -> tuple[Tensor, Tensor, Tensor]:
     if channels % groups:
         raise BadValueError(f"group_norm: {channels} channels do not make {groups} equal groups")
+    if not input.is_floating_point():
+        raise BadTypeError(f"group_norm: input must be floating, got {name_of(input.dtype)}")
     x = input.reshape(batch, groups, channels // groups, size)
     plain, dtype = moments(x, (2, 3)), require(x.dtype)
     mean, variance = _rounded_moments.using(torch.float64, dtype)(*plain)

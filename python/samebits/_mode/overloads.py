@@ -153,7 +153,7 @@ class Overload:
     def _accumulator(self, input: torch.Tensor, dtype: Any, out: torch.Tensor) -> Any:
         if dtype not in (None, out.dtype):
             raise BadTypeError(
-                f"{self.name}: out must have the dtype {name_of(dtype)}, got {name_of(out.dtype)}"
+                f"{self.title}: out must have the dtype {name_of(dtype)}, got {name_of(out.dtype)}"
             )
         return out.dtype if (input.dtype, out.dtype) == (torch.float32, torch.float64) else dtype
 
