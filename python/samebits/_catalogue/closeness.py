@@ -50,6 +50,10 @@ def _gapped(new: Inputs) -> tuple[Array, Array]:
     return a, laid_out(b, "gapped")
 
 
+def _sliced(new: Inputs) -> tuple[Array, ...]:
+    return tuple(laid_out(each.reshape(3, 4, 5), "sliced") for each in _pair(new, 60))
+
+
 def _late_mismatch(new: Inputs) -> tuple[Array, Array]:
     a = new.uniform(40_003)
     b = a.copy()
@@ -57,14 +61,13 @@ def _late_mismatch(new: Inputs) -> tuple[Array, Array]:
     return a, b
 
 
-_SHAPED: dict[str, Callable[[Inputs], tuple[Array, ...]]] = {
+_SHAPED: dict[str, Callable[[Inputs], tuple[Array, Array]]] = {
     "late mismatch": _late_mismatch,
     "early mismatch": lambda new: (a := new.uniform(20_000), np.concatenate([-a[:9], a[9:]])),
     "equal": lambda new: (a := new.uniform(9001), a.copy()),
     "transposed": lambda new: (a := laid_out(new.uniform(9, 31), "transposed"), a),
     "offset": lambda new: (a := new.uniform(67), laid_out(a, "offset")),
     "many dims": lambda new: (laid_out(a := new.uniform(*MANY_DIMS, 3), "sliced"), np.abs(a)),
-    "both sliced": lambda new: tuple(laid_out(new.uniform(3, 4, 5), "sliced") for _ in "ab"),
     "overflowing": lambda new: (new.uniform(99, exponent=128), new.uniform(99, exponent=128)),
     "empty": lambda new: (new.uniform(3, 0), new.uniform(3, 0)),
     "spread": lambda new: (spread(new.uniform(2, 11)), new.uniform(2, 11)),
@@ -91,6 +94,8 @@ def cases() -> Iterator[Case]:
         atol = 3 if dtype in dtypes.INTEGERS else 0
         rtol = 0 if atol else steps.get(dtype, 5e-16)
         yield from _each(dtype, "any bits", _pair, rtol, atol, dtype != "float64")
+    for dtype in ("float32", "float64", "int64"):  # One for each precision.
+        yield from _each(dtype, "sliced", _sliced, 0, 3, True)
     yield from _each("int32", "equal", lambda new: (a := new.bits(99), a.copy()), 0, 0, False)
     yield from _each("bfloat16", "gapped", _gapped, steps["bfloat16"], 0, True)
     for dtype, other in _MIXED:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from samebits._catalogue.case import Case
-from samebits._catalogue.inputs import FLOATS, Array, Inputs, laid_out, spread
+from samebits._catalogue.inputs import FLOATS, MANY_DIMS, Array, Inputs, laid_out, spread
 
 Shape = tuple[int, ...]
 
@@ -85,6 +85,15 @@ def _search(variant: str, right: bool, new: Inputs) -> tuple[Any, ...]:
     return rows, laid_out(values, "transposed"), right, None, "searchsorted"
 
 
+def _sliced(shape: Shape, k: int, new: Inputs) -> tuple[Any, ...]:
+    return laid_out(new.bits(*shape), "sliced"), k, -1, True
+
+
+def _search_sliced(new: Inputs) -> tuple[Any, ...]:
+    values = laid_out(new.bits(*MANY_DIMS), "sliced")
+    return np.sort(new.bits(9)), values, False, None, "searchsorted"
+
+
 def cases() -> Iterator[Case]:
     """The family's cases."""
     for largest, end in ((True, "largest"), (False, "smallest")):
@@ -110,3 +119,10 @@ def cases() -> Iterator[Case]:
                 yield Case(
                     "_search", dtype, f"{variant}, {right=}", partial(_search, variant, right)
                 )
+    # Each of the GPU's kernels, for each size of element and with rows along several dims.
+    for dtype in ("int8", "float16", "int32", "int64"):
+        yield Case("_select", dtype, "sliced, one", partial(_sliced, (*MANY_DIMS, 3), 1))
+        yield Case("_select", dtype, "sliced, pieces", partial(_sliced, (2, 2, 8200), 1030))
+    yield Case("_select", "int8", "sliced, blocks", partial(_sliced, (2, 2, 2, 2, 1030), 2))
+    for dtype in ("int8", "int16", "int32", "int64"):
+        yield Case("_search", dtype, "sliced", _search_sliced)
