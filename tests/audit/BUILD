@@ -1,7 +1,7 @@
 load("//tools/rules:cc.bzl", "samebits_binary")
 load("//tools/rules:cuda.bzl", "NEEDS_CUDA", "cuda_library", "cuda_ptx")
+load("//tools/rules:ptx_again.bzl", "ptx_again")
 load("//tools/rules:python.bzl", "pytest_test", "samebits_py_library")
-load(":debug_ptx.bzl", "debug_ptx")
 
 package(default_testonly = True)
 
@@ -20,8 +20,9 @@ cuda_ptx(
     deps = [":planted_kernels"],
 )
 
-debug_ptx(
+ptx_again(
     name = "planted_debug_ptx",
+    kind = "debug",
     deps = [":planted_kernels"],
 )
 
@@ -31,8 +32,9 @@ samebits_binary(
     linkshared = True,
 )
 
-debug_ptx(
+ptx_again(
     name = "shipped_debug_ptx",
+    kind = "debug",
     deps = ["//cc:core"],
 )
 

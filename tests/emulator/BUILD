@@ -1,6 +1,7 @@
 load("//tools/rules:cc.bzl", "samebits_cc_test", "samebits_library", "samebits_shared_library")
 load("//tools/rules:cuda.bzl", "cuda_library", "cuda_ptx")
-load("//tools/rules:python.bzl", "python_extension", "samebits_py_library")
+load("//tools/rules:ptx_again.bzl", "ptx_again")
+load("//tools/rules:python.bzl", "pytest_test", "python_extension", "samebits_py_library")
 load(":emulator.bzl", "emulated_cc_test", "emulated_pytest_test")
 
 package(
@@ -90,9 +91,30 @@ samebits_py_library(
     deps = ["//python/samebits"],
 )
 
+ptx_again(
+    name = "located_ptx",
+    kind = "located",
+    deps = ["//cc:core"],
+)
+
+samebits_py_library(
+    name = "reach",
+    srcs = ["reach.py"],
+)
+
+pytest_test(
+    name = "reach_test",
+    size = "small",
+    srcs = ["reach_test.py"],
+    deps = [":reach"],
+)
+
 emulated_pytest_test(
     name = "parity_test",
     srcs = ["parity_test.py"],
+    data = [":located_ptx"],
+    env = {"LOCATED_PTX": "$(rootpaths :located_ptx)"},
+    deps = [":reach"],
 )
 
 emulated_pytest_test(

@@ -4,8 +4,9 @@ load("//tools/rules:cc.bzl", "samebits_cc_test")
 load("//tools/rules:cuda.bzl", "cuda_ptx")
 load("//tools/rules:python.bzl", "pytest_test")
 
-def _reads(ptx):
-    return dict(data = [ptx], env = {"SAMEBITS_EMULATED_PTX": "$(rootpaths {})".format(ptx)})
+def _reads(ptx, data = [], env = {}, **kwargs):
+    paths = {"SAMEBITS_EMULATED_PTX": "$(rootpaths {})".format(ptx)}
+    return dict(data = [ptx] + data, env = paths | env, **kwargs)
 
 def emulated_cc_test(name, deps, **kwargs):
     """A GoogleTest test in which the kernels among `deps` run on the emulated GPU."""
@@ -13,7 +14,7 @@ def emulated_cc_test(name, deps, **kwargs):
     samebits_cc_test(
         name = name,
         deps = deps + [Label("//tests/emulator")],
-        **(_reads(name + ".ptx") | kwargs)
+        **_reads(name + ".ptx", **kwargs)
     )
 
 def emulated_pytest_test(name, deps = [], **kwargs):
@@ -21,5 +22,5 @@ def emulated_pytest_test(name, deps = [], **kwargs):
     pytest_test(
         name = name,
         deps = deps + [Label("//tests/emulator:gpu")],
-        **(_reads(Label("//tests/emulator:shipped_ptx")) | kwargs)
+        **_reads(Label("//tests/emulator:shipped_ptx"), **kwargs)
     )

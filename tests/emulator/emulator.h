@@ -21,6 +21,13 @@ std::vector<std::string> take_findings();
 // How often each kernel in the program has been launched, by demangled name. Zeros included.
 std::map<std::string, int64_t> launch_counts();
 
+// The bits of what has become of an instruction.
+inline constexpr int kExecuted = 1;  // Some thread has executed it.
+inline constexpr int kSkipped = 2;   // Some thread has found its guard false.
+
+// Those bits for each instruction of the kernels launched so far, by PTX file and line.
+std::map<std::string, std::map<int, int>> instruction_outcomes();
+
 // How often the host has waited for a device.
 int64_t synchronisations();
 

@@ -10,6 +10,7 @@ if "samebits" in sys.modules:
 from tests.emulator._producer import (
     DeviceArray,
     current_device,
+    instruction_outcomes,
     launch_counts,
     live_allocations,
     set_multiprocessors,
@@ -24,6 +25,7 @@ __all__ = [
     "DeviceArray",
     "current_device",
     "download",
+    "instruction_outcomes",
     "launch_counts",
     "live_allocations",
     "set_multiprocessors",

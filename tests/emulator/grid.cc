@@ -217,6 +217,8 @@ bool Warp::follow(Path path) {
     const Instruction& in = code[pc_];
     active_ = path.lanes;
     if (in.guard != kSink) active_ = lanes_where(in.guard) ^ (in.guard_negated ? path.lanes : 0);
+    in.executed_by |= active_;
+    in.skipped_by |= path.lanes & ~active_;
     if (active_ == 0) continue;
     if (in.flow == Flow::kNext) {
       in.execute(in, *this);

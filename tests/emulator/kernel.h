@@ -58,6 +58,9 @@ struct Instruction : Opcode {
   std::vector<uint32_t> targets = {};
   int line = 0;
   std::string_view text = {};
+  // The lanes that have ever executed it, and that have ever found its guard false.
+  mutable uint32_t executed_by = 0;
+  mutable uint32_t skipped_by = 0;
 };
 
 // Anything with an address that is not in the heap. Variables lie far apart below 2^32, at the same

@@ -122,6 +122,20 @@ std::map<std::string, int64_t> launch_counts() {
   return counts;
 }
 
+std::map<std::string, std::map<int, int>> instruction_outcomes() {
+  Machine& machine = Machine::get();
+  const std::lock_guard lock(machine.mutex);
+  std::map<std::string, std::map<int, int>> files;
+  for (const auto& [stub, function] : machine.functions) {
+    if (!function.kernel) continue;
+    std::map<int, int>& lines = files[std::string(function.kernel->path)];
+    for (const Instruction& in : function.kernel->code) {
+      lines[in.line] |= (in.executed_by != 0 ? kExecuted : 0) | (in.skipped_by != 0 ? kSkipped : 0);
+    }
+  }
+  return files;
+}
+
 int64_t synchronisations() {
   const std::lock_guard lock(Machine::get().mutex);
   return Machine::get().synchronisations;

@@ -1,6 +1,8 @@
 """Every case of the catalogue gives the CPU's bits on the emulated GPU, through each binding."""
 
 import functools
+import os
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +14,7 @@ from tests.emulator import gpu
 import samebits
 from samebits import _catalogue
 from samebits._core import native
+from tests.emulator import reach
 
 # Operators that must bring an answer to the host.
 MAY_WAIT = frozenset(
@@ -32,6 +35,26 @@ MAY_WAIT = frozenset(
 # Each binding gets a machine of its own, so that the two runs of a case also differ in the
 # kernels and grids that the launchers choose, and in whether the device is the current one.
 MACHINES = {"nanobind": (0, 2), "pybind11": (1, 12)}
+
+# What no call of a reasonable size can reach: the kernels, and how the line of their source starts.
+UNREACHABLE = {
+    # nvcc unrolls these loops four times. One has seven turns at most, and the other always two.
+    ("choose_in_block",): "for (int warp = 0; warp < warp_in_block(); ++warp)",
+    ("sort_tile",): "for (auto i = static_cast<int>(threadIdx.x); i < kTile / 2;",
+    # So is this one, which then takes nine dims to repeat: 512 long rows, where a row is cut into
+    # pieces only if there are few. Other kernels repeat the same loop.
+    ("tally_piece", "collect_piece", "sort_step"): "for (int dim = 0; dim < rank - 1; ++dim)",
+    # Weights of more than one group of leaves do not fit shared memory.
+    ("forward_persistent", "backward_persistent"): "for (int first = 0; first < count; first +=",
+    # These ask only for a packed sequence, whose schedule is always ragged.
+    (
+        "forward_persistent",
+        "backward_persistent",
+        "forward_gates",
+        "backward_gates",
+        "move_rows",
+    ): "return is_ragged() ? first_rows[t] : t * batch;",
+}
 
 
 def run(case, convert):
@@ -84,14 +107,33 @@ class ParityTest(parameterized.TestCase):
     def test_case(self, case):
         self.check(case)
 
-    def test_every_kernel_is_launched(self):
+    def check_the_rest(self):
         for case in _catalogue.cases():
             if case not in self.checked:
                 self.check(case)
+
+    def test_every_kernel_is_launched(self):
+        self.check_the_rest()
         counts = gpu.launch_counts()
         self.assertNotEmpty(counts)
         unused = [kernel for kernel, launches in counts.items() if launches == 0]
         self.assertFalse(unused, "no case launches:\n" + "\n".join(unused))
+
+    def test_every_branch_is_reached(self):
+        self.check_the_rest()
+        outcomes = gpu.instruction_outcomes()
+        located = {Path(each).name: Path(each) for each in os.environ["LOCATED_PTX"].split()}
+        self.assertCountEqual([Path(path).name for path in outcomes], located)
+        lacking = reach.unreached(
+            (Path(path).read_text(), located[Path(path).name].read_text(), of_lines)
+            for path, of_lines in outcomes.items()
+        )
+        for kernels, start in UNREACHABLE.items():
+            excused = {x for x in lacking if x.kernel in kernels and x.text.startswith(start)}
+            self.assertCountEqual({x.kernel for x in excused}, kernels, f"reached: {start}")
+            lacking -= excused
+        if lacking:
+            self.fail("\n".join(["cases are missing:", *map(str, sorted(lacking))]))
 
     def test_a_finding_is_an_error(self):
         with self.assertRaisesRegex(samebits.Error, r"(?s)uninitialised read.*\.ptx:\d+.*kernel"):

@@ -114,6 +114,7 @@ NB_MODULE(_producer, module) {
       .attr("__dlpack_c_exchange_api__") = nb::capsule(&exchange_api, "dlpack_exchange_api");
   module.def("take_findings", take_findings);
   module.def("launch_counts", launch_counts);
+  module.def("instruction_outcomes", instruction_outcomes);
   module.def("synchronisations", synchronisations);
   module.def("live_allocations", live_allocations);
   module.def("set_multiprocessors", set_multiprocessors);
