@@ -73,7 +73,7 @@ def rows(device: str) -> Iterator[Row]:
         ("a + b on 8 elements", partial(_tiny, lambda x: partial(x.add, x), device), 1000, 0.3),
         ("a step of an 8-64-64-2 network on 64 rows", partial(_training_step, device), 10, 0.5),
     ]
-    large = [
+    large: list[tuple[str, Callable[[], Work], int, float]] = [
         (f"{name}, 1000 × 2000", partial(_large, call, device), 4, 0.8)
         for name, call in _LARGE.items()
     ]

@@ -182,6 +182,7 @@ def test_fork_while_another_thread_enters_and_leaves():
             assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.parametrize("way_in", ["keys"], indirect=True)
 def test_a_block_works_while_the_interpreter_exits():
     script = """if True:
         import atexit

@@ -42,7 +42,7 @@ def test_draws_from_torchs_distribution(sample):
 
     ours, stock = samebits.reproducible()(draws)().double(), draws().double()
     # The largest distance between two empirical distribution functions, for each element.
-    levels = torch.cat([ours, stock])[:, None]
+    levels = torch.cat([ours, stock])[:, None] + 1e-4  # Clear of values that only round apart.
     distance = ((ours <= levels).double().mean(1) - (stock <= levels).double().mean(1)).abs()
     assert distance.max() < 3.6 / DRAWS**0.5  # By chance, once in 200,000 elements.
     spread = torch.cat([ours, stock]).std(0).clamp(min=1e-9)
@@ -67,6 +67,7 @@ class OperatorsTest(parameterized.TestCase):
             "a.lerp(b, 0.3)",
             "F.celu",
             "a.var()",
+            "big.var()",
             "(a * 1e19).std()",
             "F.mse",
             "F.smooth_l1",
@@ -139,7 +140,7 @@ class OperatorsTest(parameterized.TestCase):
 
     def test_the_spy_finds_arithmetic_that_the_table_lets_pass(self):
         x, names = (
-            torch.tensor([1.5, -2.5, 0.25]),
+            torch.arange(-40.5, 20),
             {"abs", "neg", "amax", "gt", "_to_copy", "fill_"},
         )
         with Spy() as spy:

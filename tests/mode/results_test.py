@@ -17,6 +17,7 @@ def test_storage_can_be_resized():
         assert y.resize_(4).shape == (4,)
     assert_same(y[:2], torch.full((2,), 2.0))
     assert_same(torch.add(torch.ones(2**16), 1, out=z.resize_(0)), torch.full((2**16,), 2.0))
+    assert samebits.audit(lambda: (torch.ones(2) + 1).resize_(4)).result.shape == (4,)
     assert samebits.exp(torch.ones(2)).resize_(9).shape == (9,)
 
 
@@ -61,6 +62,7 @@ def layout(tensor):
     return [stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True) if size > 1]
 
 
+@pytest.mark.filterwarnings("ignore:torch.searchsorted")
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0)])
 def test_every_sample_has_torchs_strides_and_storage(order):
     given = {

@@ -9,8 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 _WORDS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
-# Their results hold nothing yet, or what else lies in the storage.
-_WITHOUT_VALUES = ("empty", "new_empty", "resize", "set_", "as_strided_scatter")
+# Their results hold nothing, or what else lies in the storage.
+_WITHOUT_VALUES = ("empty", "new_empty", "resize", "set_", "_efficientzero", "as_strided_scatter")
 
 
 def _is_floating(x):
@@ -22,7 +22,10 @@ def _words(x):
 
 
 def _scrambled(x):
-    return (_words(x) * 29 + 12345).view(x.dtype) if _is_floating(x) else x
+    if not _is_floating(x):
+        return x
+    words = _words(x) * 29 + 12345
+    return ((words ^ words >> 7) * 31).view(x.dtype)
 
 
 def _follows(plain, scrambled):

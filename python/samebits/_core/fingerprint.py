@@ -43,7 +43,10 @@ def _fields(x: Any) -> Iterator[Any]:
             raise BadTypeError("fingerprint: a tensor must be dense and hold data")
         yield from _header(dtypes.name_of(x.dtype), x.shape)
         dense = x.detach().resolve_conj().resolve_neg().cpu().contiguous()
-        yield dense.as_strided((dense.numel(),), (1,)).view(torch.uint8).numpy(force=True)
+        if dense.data_ptr() == 0:  # A tensor of zeros can have no memory.
+            dense = torch.zeros(dense.shape, dtype=dense.dtype, device="cpu")
+        # Its `numpy` method would forbid the storage to be resized from then on.
+        yield np.from_dlpack(dense.as_strided((dense.numel(),), (1,)).view(torch.uint8))
     elif isinstance(x, np.ndarray | np.generic) and not isinstance(x, str | np.ma.MaskedArray):
         yield from _header(dtypes.name_of(x.dtype), x.shape)
         yield np.ascontiguousarray(x, x.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)

@@ -33,7 +33,8 @@ _USUAL: dict[Any, bool] = dict.fromkeys((torch.float32, torch.float64), True) | 
         *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
         *(torch.strided, torch.contiguous_format, torch.preserve_format, torch.channels_last),
         torch.device("cpu"),
-        *(torch.device("cuda", index) for index in (None, *range(16))),
+        torch.device("cuda"),
+        *(torch.device("cuda", index) for index in range(16)),
     ),
     False,
 )

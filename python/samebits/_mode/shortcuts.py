@@ -56,7 +56,7 @@ def _passing_on(name: str, could_take_one: Callable[..., bool]) -> Callable[...,
 def _watch_node(*_: Any) -> None:
     # Autograd puts the thread's state back after each node.
     if in_force() is not None and not private.count_dispatch_modes():
-        private.push_dispatch_mode(_Bystander())  # type: ignore[no-untyped-call]
+        private.push_dispatch_mode(_Bystander())
 
 
 def _watching_node(kernel: Any) -> Callable[..., Any]:

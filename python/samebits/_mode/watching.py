@@ -50,7 +50,7 @@ def place(wanted: bool) -> None:
     stack = [private.dispatch_mode_at(i) for i in range(private.count_dispatch_modes())]
     found = [i for i, mode in enumerate(stack) if isinstance(mode, _Mode)]
     if wanted and not found:
-        private.push_dispatch_mode(_Mode())  # type: ignore[no-untyped-call]
+        private.push_dispatch_mode(_Mode())
     elif found and not wanted:
         for _ in stack[found[0] :]:
             private.pop_dispatch_mode(None)

@@ -5,7 +5,7 @@ import torch
 from samebits._core import errors
 
 
-class OutOfMemoryError(errors.OutOfMemoryError, torch.OutOfMemoryError):  # type: ignore[misc]
+class OutOfMemoryError(errors.OutOfMemoryError, torch.OutOfMemoryError):
     """An allocation failed. Batch-size finders catch torch's class, or look for its words."""
 
     def __init__(self, message: str) -> None:
