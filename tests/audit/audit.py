@@ -19,6 +19,8 @@ _FORBIDDEN_PTX = {
     "tensor core": r"(mma|wmma|wgmma|tcgen05)\.",
 }
 _NARROWING = re.compile(r"cvt\..*\.f32\.f64")
+# The map engine stores a program's results as any dtype, float32 among them.
+_MAY_NARROW = re.compile(r"[< ]float[,>]|::interpret<double>")
 _PTX_FUNCTION = re.compile(r"\.(?:entry|func)\s+(?:\(.*?\)\s*)?([\w$]+)")
 _PTX_OPCODE = re.compile(r"(?:^|[{;:])\s*(?:@!?%?\w+\s+)?([a-z]\w*(?:\.[\w:]+)+)")
 
@@ -62,12 +64,12 @@ def ptx_opcodes(path):
 
 
 def check_ptx(path):
-    """Finds forbidden instructions. Only a function instantiated for float may narrow a double."""
+    """Finds forbidden instructions. Only float's functions and the map may narrow a double."""
     findings = []
     for function, opcodes in ptx_opcodes(path).items():
         for opcode, line in opcodes.items():
             reasons = [why for why, pattern in _FORBIDDEN_PTX.items() if re.match(pattern, opcode)]
-            if _NARROWING.match(opcode) and not re.search(r"[< ]float[,>]", function):
+            if _NARROWING.match(opcode) and not _MAY_NARROW.search(function):
                 reasons.append("narrows a double")
             findings += [f"{why}: {opcode} in {function} at {path}:{line}" for why in reasons]
     return sorted(findings)

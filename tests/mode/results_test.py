@@ -80,6 +80,18 @@ def test_every_sample_has_torchs_strides_and_storage(order):
     assert not wrong
 
 
+def test_integers_stay_exact_beside_a_floating_number_and_into_out():
+    x = torch.tensor([[1, 2], [3, 2**40 + 1]])
+    calls = (
+        lambda: torch.nn.functional.threshold(x, 2.5, -9),
+        lambda: torch.nn.functional.linear(x, x, x[0], out=x.new_empty(0)),
+    )
+    for call in calls:
+        with samebits.reproducible():
+            found = call()
+        assert found.tolist() == call().tolist()
+
+
 def test_temporaries_are_bounded():
     script = """if True:
         import torch, samebits

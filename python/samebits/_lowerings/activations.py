@@ -22,9 +22,13 @@ lowers("sigmoid_backward")(single("sigmoid_backward", 2))
 lowers("threshold_backward")(single("threshold_backward", 3))
 
 _threshold = Formula(lambda x, threshold, value: where(x <= threshold, value, x))
-lowers("threshold", integers=True)(
-    lambda input, *numbers: cast(_threshold(input, *numbers), input.dtype)
-)
+
+
+@lowers("threshold", integers=True)
+def _thresholded(input: Tensor, threshold: Any, value: Any) -> Any:
+    if not input.is_floating_point():  # A floating number must not round the integers.
+        return torch.ops.aten.threshold(input, threshold, value)
+    return _threshold(input, threshold, value)
 
 
 @lowers("hardtanh")
@@ -196,7 +200,7 @@ def log_sigmoid(x: Value) -> Value:
 
 _log_sigmoid = Formula(log_sigmoid)
 # The second result is a buffer for backward, which ours does without.
-lowers("log_sigmoid_forward")(lambda input: (_log_sigmoid(input), input.new_empty(0)))
+lowers("log_sigmoid_forward")(lambda x: (_log_sigmoid(x.contiguous()), x.new_empty(0)))
 
 
 @Formula

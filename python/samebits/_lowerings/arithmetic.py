@@ -174,6 +174,8 @@ def _lost_oddness(input: Any, exponent: Any) -> Any:
 def _pow(input: Any, exponent: Any, *, into: Target = None) -> Any:
     if not isinstance(exponent, Tensor) and exponent in _SHORT_POWERS:
         return _SHORT_POWERS[exponent](input, into=into)
+    if not isinstance(input, Tensor):  # Torch's result is then contiguous.
+        exponent = exponent.contiguous()
     if (is_odd := _lost_oddness(input, exponent)) is not None:
         return _signed_power(input, exponent, is_odd, into=into)
     return step("pow", input, exponent, into=into)

@@ -300,7 +300,7 @@ def _rms_norm(
     else:  # A subclass must see each step.
         scale = torch.rsqrt(input.square().mean(dims, keepdim=True) + eps)
     result: Tensor = input * scale
-    return result if weight is None else (result * weight).to(input.dtype)
+    return (result if weight is None else (result * weight).to(input.dtype)).contiguous()
 
 
 @torch.no_grad()

@@ -76,7 +76,7 @@ def _normal(
         return _normal_(torch.empty(size, **options), mean, std, generator=generator)
     like = step("add", mean, std)
     _negative.refuse(std, because="normal: std must be at least 0")
-    return step("multiply_add", _normal_(like, generator=generator), std, mean)
+    return step("multiply_add", _normal_(like, generator=generator), std, mean).contiguous()
 
 
 @lowers("bernoulli", draws=True)
@@ -213,5 +213,5 @@ lowers("native_dropout_backward")(Formula(lambda grad, kept, scale: grad * (kept
 
 @lowers("native_dropout")
 def _native_dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
-    factors = dropout(torch.ones_like(input), p, train is not False)
+    factors = _dropout(torch.ones_like(input), p, train is not False)
     return step("multiply", input, factors), cast(factors, torch.bool)

@@ -43,7 +43,8 @@ def _write(
     elif is_inexact(dtype) and source.dtype is dtype and dtype.itemsize <= 4 and dtype not in WORDS:
         # The core lacks some of these dtypes, such as float8's.
         word = getattr(torch, f"int{8 * dtype.itemsize}")
-        input, source, out = (t if t is None else t.view(word) for t in (input, source, into))
+        input, source = input.view(word), source.view(word)
+        out = None if into is None else into.view(word)
         words = raw["_scatter"](name, input, dim, span, index, wraps, source, *options, out)
         return words.view(dtype) if into is None else into
     result: Tensor = raw["_scatter"](name, input, dim, span, index, wraps, source, *options, into)
@@ -182,7 +183,7 @@ def _elements(
     include_self: bool = True,
 ) -> Tensor:
     """With an index for each element, in a leading part of the source."""
-    shape, whole = index.shape or (1,), source.shape or (1,)
+    shape, whole = tuple(index.shape) or (1,), source.shape or (1,)
     if index.numel() == 0:  # Which may have any shape and dtype.
         shape = (0,) * max(input.dim(), 1)
         index, source = index.new_empty(shape, dtype=torch.int64), source.new_empty(shape)

@@ -95,7 +95,9 @@ class Overload:
         self.rule = rule = None if self.pieces else rule
         self.passes = rule is not None and rule.moves and rule.run is None
         self.stays_inside = is_early or self.pieces is not None
-        self.stock: Callable[..., Any] = (self.stays_inside and _pieces_of(op)) or op
+        self.stock: Callable[..., Any] = op
+        if self.stays_inside:  # Calling the operator itself would then come back here.
+            self.stock = _pieces_of(op) or _kernel_of(op, "CompositeExplicitAutograd")
         self.for_floats = (
             self.stock if self.pieces or self.passes or self.ours else self._lowering()
         )
@@ -176,7 +178,8 @@ class Overload:
         for target, value in zip(targets, values, strict=True):
             if value is not target:
                 if value.shape != target.shape:
-                    target.resize_(value.shape)
+                    layout = torch.empty_like(value, device="meta").stride()
+                    target.resize_(value.shape).as_strided_(value.shape, layout)
                 target.copy_(cast(value, target.dtype))
         return targets[0] if len(targets) == 1 else tuple(targets)
 
