@@ -52,6 +52,7 @@ DeviceGuard::DeviceGuard(int index) {
   has_switched_ = true;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has loaded the driver.
 DeviceGuard::~DeviceGuard() {
   if (has_switched_) driver().set_context(previous_);
 }

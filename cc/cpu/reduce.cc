@@ -22,7 +22,7 @@ int64_t lines_to_turn(const Layout& layout) {
   constexpr int64_t kMostElements = int64_t{1} << 19;
   constexpr int64_t kLeast = 8;
   if (layout.rank == 1 || layout.strides[1] != 1 || layout.sizes[1] < kLeast) return 0;
-  const int64_t wanted = larger(64, ceil_div(2 * kSumBlock, layout.sizes[0]));
+  const int64_t wanted = larger(64, ceil_div(int64_t{2} * kSumBlock, layout.sizes[0]));
   const int64_t lines = smaller(wanted, kMostElements / layout.sizes[0]);
   return lines < kLeast ? 0 : lines;
 }

@@ -197,8 +197,8 @@ class ContextTest(parameterized.TestCase):
         with samebits.reproducible():
             traced = torch.jit.trace(layer, x)
             assert_same(traced(x), layer(x))
-        self.assertNotIn("samebits", str(traced.inlined_graph).replace(samebits.__path__[0], ""))
-        self.assertIn("aten::linear", str(traced.inlined_graph))
+        kinds = [node.kind() for node in traced.inlined_graph.nodes()]
+        self.assertEqual([kind for kind in kinds if kind != "prim::GetAttr"], ["aten::linear"])
 
     def test_jagged_tensor_goes_first(self):
         rows, weight = torch.randn(5, 300), torch.randn(2, 300)
