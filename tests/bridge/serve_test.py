@@ -181,4 +181,5 @@ def test_python_carries_on_from_a_saved_stream(session):
 
 def test_offers_every_operator():
     names = (lib.samebits_operator_name(c_size_t(i)) for i in itertools.count())
-    assert [n.decode() for n in itertools.takewhile(bool, names)] == native.module().operators()
+    offered = [name.decode() for name in itertools.takewhile(bool, names)]
+    assert offered == list(native.module().operators())

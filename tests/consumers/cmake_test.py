@@ -89,7 +89,8 @@ def test_the_umbrella_header_declares_every_exported_function(sdk):
     symbols = _run("nm", "-DCj", "--defined-only", sdk / "lib/libsamebits.so")
     functions = set(re.findall(r"^samebits::(\w+)[(\[]", symbols, re.MULTILINE))
     assert {"matmul", "lltm"} < functions
-    assert {f for f in functions if f" {f}(" not in text} == {"from_dlpack", "to_dlpack"}
+    for_bindings = {"from_dlpack", "to_dlpack", "primitives"}
+    assert {f for f in functions if f" {f}(" not in text} == for_bindings
 
 
 @pytest.mark.parametrize("library", ["libsamebits.so", "libsamebits.a"])

@@ -151,7 +151,7 @@ def test_operands_may_share_the_targets_memory():
         ("x.scatter_add_(0, late, s[:2])", ValueError, "fit within src"),
         ("x[None].scatter_add_(1, late[:2, None], s[:, None])", IndexError, "apart from dim 1"),
         ("x[None].scatter_add_(0, late, s)", ValueError, "do not have the dims"),
-        ("x[:1].expand(4).scatter_add_(0, late, s)", ValueError, "must not share memory"),
+        ("x[:1].expand(4).scatter_add_(0, late, s)", ValueError, "share their memory"),
         ("x.trace()", ValueError, "must be a matrix"),
     ],
 )
