@@ -1,7 +1,5 @@
-// A block computes a square tile of the output. Slices of both operands pass through two shared
-// buffers in turn, so that the next slice is fetched while this one is multiplied. Each thread
-// keeps the current leaf and group of its outputs in registers; earlier groups wait in the output.
-#include "samebits/cuda/pack.cuh"
+// Products of strided matrices, a tile to a block. Earlier groups of a sum wait in the output.
+#include "samebits/cuda/tile.cuh"
 #include "samebits/kernels/matmul.h"
 #include "samebits/kernels/memory.h"
 #include "samebits/numerics/dot.h"
@@ -11,9 +9,6 @@ namespace {
 
 using numerics::kGroup;
 using numerics::kLeaf;
-
-constexpr int kSide = 16;  // The threads of a block form a square.
-static_assert(kSide * kSide == kThreads);
 
 struct Product {
   MatmulJob job;
@@ -26,8 +21,7 @@ struct Product {
 template <class T, int Tile, int Depth>
 class Fetcher {
  public:
-  static constexpr int kStride = Tile + kPack<T>;  // Spreads transposing stores over the banks.
-  using Slice = T[Depth * kStride];
+  static constexpr int kStride = kSliceStride<T, Tile>;
 
   // `matrix` has `count` rows left, and k along its columns.
   __device__ __forceinline__ Fetcher(Matrix<const T> matrix, int64_t count)
@@ -58,7 +52,7 @@ class Fetcher {
     SAMEBITS_UNROLL for (int i = 0; i < kPacks; ++i) from_[i] += advance_;
   }
 
-  __device__ __forceinline__ void deposit(Slice& slice) const {
+  __device__ __forceinline__ void deposit(T* slice) const {
     constexpr int kApart = kThreads * kPack<T>;  // The elements from one pack to the thread's next.
     T* const to = slice + place_;
     if (along_k_) {
@@ -98,37 +92,10 @@ class Fetcher {
   Pack<T> packs_[kPacks];
 };
 
-// A thread's share of a tile's side is a few runs, spread out so that a warp reads shared memory
-// without conflicts.
-template <class T, int Tile>
-struct Share {
-  static constexpr int kSize = Tile / kSide;
-  static constexpr int kRun = kSize < kPack<T> ? kSize : kPack<T>;
-  using Run = Pack<T, kRun>;
-
-  __device__ __forceinline__ static int position(int thread, int i) {
-    return i / kRun * (kSide * kRun) + thread * kRun + i % kRun;
-  }
-
-  __device__ __forceinline__ Share(const T* side, int thread) {
-    SAMEBITS_UNROLL for (int i = 0; i < kSize; i += kRun) {
-      runs[i / kRun] = Run::load(side + position(thread, i));
-    }
-  }
-  __device__ __forceinline__ T operator[](int i) const { return runs[i / kRun].values[i % kRun]; }
-
-  Run runs[kSize / kRun];
-};
-
 template <class T, int Tile, int Depth>
 __global__ __launch_bounds__(kThreads, 1) void multiply_tiles(const __grid_constant__ Product p) {
-  static_assert(kLeaf % Depth == 0);
-  using Operand = Fetcher<T, Tile, Depth>;
   using Mine = Share<T, Tile>;
   constexpr int kSize = Mine::kSize;
-  __shared__ alignas(16) typename Operand::Slice a_slices[2];
-  __shared__ alignas(16) typename Operand::Slice b_slices[2];
-
   const MatmulJob& job = p.job;
   const int64_t column = int64_t{blockIdx.x % p.tile_columns} * Tile;
   const int64_t row = int64_t{blockIdx.x / p.tile_columns % p.tile_rows} * Tile;
@@ -138,51 +105,15 @@ __global__ __launch_bounds__(kThreads, 1) void multiply_tiles(const __grid_const
   Matrix<const T> b_matrix = job.b.as<const T>().from(first, column).transposed();
   a_matrix.data += job.a_batch.offset(pair);
   b_matrix.data += job.b_batch.offset(pair);
-  Operand a(a_matrix, job.m - row);
-  Operand b(b_matrix, job.n - column);
+  Fetcher<T, Tile, Depth> a(a_matrix, job.m - row);
+  Fetcher<T, Tile, Depth> b(b_matrix, job.n - column);
   const int y = threadIdx.x / kSide;
   const int x = threadIdx.x % kSide;
 
-  int64_t left = smaller(p.span, job.k - first);
-  bool first_group = true;
-  do {
-    const auto depth = static_cast<int>(smaller(left, kGroup));
-    left -= depth;
-    T group[kSize][kSize] = {};
-    T leaf[kSize][kSize] = {};
-    a.fetch(depth);
-    b.fetch(depth);
-    for (int k = 0, buffer = 0; k < depth; buffer ^= 1) {
-      // The barrier of the previous turn has seen every reader of this buffer finish.
-      a.deposit(a_slices[buffer]);
-      b.deposit(b_slices[buffer]);
-      __syncthreads();
-      k += Depth;
-      if (k < depth) {
-        a.fetch(depth - k);
-        b.fetch(depth - k);
-      }
-      SAMEBITS_UNROLL for (int d = 0; d < Depth; ++d) {
-        const Mine rows(a_slices[buffer] + d * Operand::kStride, y);
-        const Mine columns(b_slices[buffer] + d * Operand::kStride, x);
-        SAMEBITS_UNROLL for (int i = 0; i < kSize; ++i) {
-          SAMEBITS_UNROLL for (int j = 0; j < kSize; ++j) {
-            leaf[i][j] = numerics::fma(rows[i], columns[j], leaf[i][j]);
-          }
-        }
-      }
-      if (k % kLeaf != 0 && k < depth) continue;
-      SAMEBITS_UNROLL for (int i = 0; i < kSize; ++i) {
-        SAMEBITS_UNROLL for (int j = 0; j < kSize; ++j) {
-          group[i][j] = group[i][j] + leaf[i][j];
-          leaf[i][j] = 0;
-        }
-      }
-    }
-
+  const auto store = [&](const T(&group)[kSize][kSize], bool first_group, bool last_group) {
     T* const out = static_cast<T*>(job.out) +
                    ((blockIdx.y * job.batch + pair) * job.m + row) * job.out_stride + column;
-    const T* const bias = left == 0 ? static_cast<const T*>(job.bias) : nullptr;
+    const T* const bias = last_group ? static_cast<const T*>(job.bias) : nullptr;
     const bool aligned = is_pack_aligned(out) && job.out_stride % kPack<T> == 0;
     SAMEBITS_UNROLL for (int j = 0; j < kSize; j += Mine::kRun) {
       using Run = typename Mine::Run;
@@ -201,8 +132,8 @@ __global__ __launch_bounds__(kThreads, 1) void multiply_tiles(const __grid_const
         aligned&& inside >= Mine::kRun ? sum.store(to) : sum.store_some(to, inside);
       }
     }
-    first_group = false;
-  } while (left > 0);
+  };
+  multiply_tile<T, Tile, Depth>(a, b, smaller(p.span, job.k - first), store);
 }
 
 struct Leaves {

@@ -70,8 +70,8 @@ class Multiplier {
 
   // Whether b is read once where it lies, as a copy would not pay.
   bool streams_b() const {
-    return p_.m <= kFewRows && p_.packed_b == nullptr &&
-           (p_.b.row_stride == 1 || p_.b.column_stride == 1);
+    return p_.m <= kFewRows && p_.packed_b == nullptr && p_.a_source == nullptr &&
+           p_.b_source == nullptr && (p_.b.row_stride == 1 || p_.b.column_stride == 1);
   }
 
   void add_groups(Range rows, Range columns) const {
@@ -102,7 +102,8 @@ class Multiplier {
     if (streams_b()) columns.begin += stream(columns, group);
     if (columns.size() == 0) return;
     // A single tile of rows reads each packed panel once, and does so fastest from end to end.
-    const bool whole = p_.packed_b != nullptr && p_.m <= kTileRows && p_.a.column_stride == 1;
+    const bool whole = p_.packed_b != nullptr && p_.m <= kTileRows && p_.a.column_stride == 1 &&
+                       p_.a_source == nullptr;
     const int64_t depth = whole ? kGroup : kDepth;
     const int64_t bands = ceil_div(rows.size(), kBand<T>);
     int64_t k = group.begin;
@@ -160,18 +161,34 @@ class Multiplier {
     if (!first) return add(columns, packed_panels<const T>(isa_, workspace_, depth.size()));
     // Contiguous rows are best read whole. Otherwise each panel is used while it is in the L1
     // cache.
-    const int64_t width = p_.b.column_stride == 1 ? columns.size() : panel_width<T>(isa_);
+    const bool by_rows = p_.b_source == nullptr && p_.b.column_stride == 1;
+    const int64_t width = by_rows ? columns.size() : panel_width<T>(isa_);
     for (int64_t column = columns.begin; column < columns.end; column += width) {
       const Range slice = {column, smaller(column + width, columns.end)};
       T* const to = workspace_ + (keep ? (column - columns.begin) * depth.size() : 0);
-      SAMEBITS_FOR_ISA(isa_, pack(Packing<T>{p_.b.from(depth.begin, column), depth.size(),
-                                             slice.size(), packed_panels(isa_, to, depth.size())}));
+      pack_b(depth, slice, to);
       add(slice, packed_panels<const T>(isa_, to, depth.size()));
     }
   }
 
+  void pack_b(Range depth, Range columns, T* to) const {
+    if (p_.b_source == nullptr) {
+      const Packing<T> packing = {p_.b.from(depth.begin, columns.begin), depth.size(),
+                                  columns.size(), packed_panels(isa_, to, depth.size())};
+      return SAMEBITS_FOR_ISA(isa_, pack(packing));
+    }
+    const int64_t panel = panel_width<T>(isa_);
+    // Stale numbers in the last register reach no result, but subnormal ones would be slow.
+    if (columns.size() % lanes<T>(isa_) != 0) std::fill_n(to, depth.size() * panel, T(0));
+    p_.b_source->copy(depth, columns, {to, panel});
+  }
+
   // With contiguous rows. Rows that lie far apart are copied too, if many panels will read them.
   Matrix<const T> band_of_a(Range rows, Range depth, int64_t columns) const {
+    if (p_.a_source != nullptr) {
+      p_.a_source->copy(rows, depth, {workspace_ + offsets_.a, kCopiedStride});
+      return {workspace_ + offsets_.a, kCopiedStride};
+    }
     const Matrix<const T> a = p_.a.from(rows.begin, depth.begin);
     const bool pays = p_.m > kBand<T> && columns >= kWidth<T> / 2 && a.row_stride > kCopiedStride;
     if (a.column_stride == 1 && !pays) return a;

@@ -5,8 +5,20 @@
 
 #include "samebits/cpu/simd/tiles.h"
 #include "samebits/kernels/matrix.h"
+#include "samebits/kernels/range.h"
 
 namespace samebits::cpu {
+
+// An operand that does not lie in memory as a matrix of T, and is copied a block at a time.
+template <class T>
+class Source {
+ public:
+  // `to` has contiguous rows, and starts at the block's first element.
+  virtual void copy(Range rows, Range columns, Matrix<T> to) const = 0;
+
+ protected:
+  ~Source() = default;
+};
 
 // c = a b + bias, with a (m, k) and b (k, n).
 template <class T>
@@ -22,6 +34,8 @@ struct Product {
   int64_t c_stride = 0;
   // Starts from the last columns. A caller that alternates meets what is still in the cache first.
   bool backwards = false;
+  const Source<T>* a_source = nullptr;  // Instead of a.
+  const Source<T>* b_source = nullptr;  // Instead of b.
 };
 
 // The panels of `k` rows each that start at `data`.
