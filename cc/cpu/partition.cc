@@ -1,6 +1,7 @@
 #include "samebits/cpu/partition.h"
 
 #include <limits>
+#include <numeric>
 
 #include "samebits/cpu/parallel.h"
 #include "samebits/cpu/simd/tiles.h"
@@ -25,6 +26,11 @@ Grid partition_product(int tasks, int64_t m, int64_t n, int64_t unit) {
     }
   }
   return best;
+}
+
+int count_cuts(int tasks, int64_t batch) {
+  return batch >= int64_t{8} * tasks ? 1
+                                     : static_cast<int>(tasks / std::gcd<int64_t>(tasks, batch));
 }
 
 Grid partition_recurrence(int threads, const RecurrentWork& work) {

@@ -17,6 +17,9 @@ struct Grid {
 // the largest part ends soonest.
 Grid partition_product(int tasks, int64_t m, int64_t n, int64_t unit);
 
+// Into how many parts each product of a batch is cut. A long batch shares out evenly as it is.
+int count_cuts(int tasks, int64_t batch);
+
 struct RecurrentWork {
   int64_t steps;
   int64_t batch;

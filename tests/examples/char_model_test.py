@@ -34,6 +34,8 @@ TEXT = TEXT.to(torch.uint8)
 
 def environment(**variables):
     shared = {"PYTHONPATH": os.pathsep.join(sys.path), "GLOO_SOCKET_IFNAME": "lo"}
+    # There are more threads than cores, and one that spins keeps its partner waiting.
+    shared["OMP_WAIT_POLICY"] = "passive"
     return os.environ | shared | variables
 
 

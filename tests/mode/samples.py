@@ -115,6 +115,19 @@ _LAYERS = """
     torch.gru(a, b[:1, :3, :1], [b[:, 0], m[:3, :1], v[:3], v[2:]], True, 1, 0, False, False, True)
 """
 
+_CONVOLUTIONS = """
+    F.conv1d(a, b, v[:3], 2, 3); F.conv2d(a, b[:, None, :2, :3], padding=1, groups=3)
+    F.conv1d(a, b[..., :2], padding="same", dilation=2); F.conv3d(a[None], b[None, None, :2, :2, :2])
+    F.conv_transpose1d(a, b.transpose(0, 1), v[:3], 3, 1, 2); torch.conv_tbc(a, b.mT, v[:4], 1)
+    F.conv_transpose2d(a[None], b[:, None], stride=(2, 1), dilation=(1, 2), output_padding=1)
+    torch._convolution(a, b, None, [1], [1], [1], False, [0], 1, False, False, True, True)
+    F.batch_norm(a, None, None, v[:4], v[1:], True); F.instance_norm(a, weight=v[:4])
+    F.batch_norm(a, v[:4].detach(), pos[0, 0, :4].detach(), m[0], m[1]); tracked(a, m[0], pos[0, 0, :4])
+    F.batch_norm(m[:0], None, None, v[:4], None, True)
+    torch._native_batch_norm_legit(m, None, None, True, 0.1, 1e-5)[0]
+    torch._native_batch_norm_legit_no_training(m.T, v, None, v.detach(), pos[0, 0].detach(), 0.1, 1e-5)[0]
+"""
+
 # Each kernel that the lowerings reach, on enough elements to share out.
 _LARGE = """
     (big * big.T[:1].T).tanh(); F.mish(big.T); (big > 0).to(big.dtype); big.double().float()
@@ -124,6 +137,8 @@ _LARGE = """
     big.scatter_add(0, places, big); big.index_add(1, places[0], big); big.gather(1, places)
     big.softmax(0); F.layer_norm(big, [257])
     F.group_norm(big.reshape(2, 130, 257), 5, big[0, :130])
+    F.conv2d(big.reshape(2, 10, 13, 257), big[:9, :90].reshape(9, 10, 3, 3) / 64, padding=1)
+    F.batch_norm(big.reshape(2, 130, 257), None, None, big[0, :130], training=True)
     F.cross_entropy(big, places[:, 0]); sdpa(big[:, :8], big[:, 8:16], big[:, 16:24])
 """
 
@@ -151,6 +166,7 @@ def _split(*texts):
 
 
 EXACT = _split(_FUNCTIONS, _ACTIVATIONS, _MOVES, _REDUCTIONS, _INDICES, _LAYERS, _LARGE)
+EXACT += _split(_CONVOLUTIONS)
 RANDOM = _split(_RANDOM)
 ALL = EXACT + RANDOM
 # Parsing a number obeys the rounding mode, which a test changes.
@@ -176,10 +192,15 @@ def _grouped(a, b, ends):
     return torch._grouped_mm(a.float().contiguous(), b.float().contiguous(), ends)
 
 
+def _tracked(x, mean, variance):
+    running = mean.detach().clone(), variance.detach().clone()
+    return torch.nn.functional.batch_norm(x, *running, training=True, momentum=0.3), *running
+
+
 def run(sample, tensors, seed=1):
     functional = torch.nn.functional
     names = {"torch": torch, "F": functional, "sdpa": functional.scaled_dot_product_attention}
-    names["grouped"] = _grouped
+    names |= {"grouped": _grouped, "tracked": _tracked}
     torch.default_generator.manual_seed(seed)
     results = eval(_CODE[sample], names | tensors)
     return list(results) if isinstance(results, tuple) else [results]

@@ -23,6 +23,7 @@ def pytest_test(name, srcs, args = [], data = [], **kwargs):
         name = name,
         srcs = srcs + [main],
         main = main,
+        timeout = kwargs.pop("timeout", "long"),  # A busy machine takes minutes over some.
         args = ["$(rootpath {})".format(source) for source in srcs] + args,
         data = data + [Label("//:pyproject.toml")],
         **kwargs

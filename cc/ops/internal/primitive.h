@@ -52,6 +52,7 @@ SAMEBITS_API const Primitives& primitives();
 void declare_arithmetic(Primitives& all);
 void declare_attention(Primitives& all);
 void declare_comparisons(Primitives& all);
+void declare_convolution(Primitives& all);
 void declare_cross_entropy(Primitives& all);
 void declare_elementwise(Primitives& all);
 void declare_embedding(Primitives& all);

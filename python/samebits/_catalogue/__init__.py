@@ -16,6 +16,7 @@ __all__ = ["FAMILIES", "Case", "OnHost", "cases", "golden", "golden_file"]
 FAMILIES = (
     "attention",
     "closeness",
+    "convolution",
     "elementwise",
     "formulas",
     "matmul",

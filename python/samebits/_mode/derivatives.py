@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from samebits._lowerings.batch_norm import along_channels, other_dims
 from samebits._lowerings.moments import FAR, LIMITS
 from samebits._torch import private
 
@@ -142,11 +143,11 @@ def _spread(
     _mend(results[0], right)
 
 
-def _following(input: Tensor, shape: Sequence[int], mean: Tensor, scale: Tensor) -> list[Tensor]:
+def _following(input: Tensor, dims: Sequence[int], mean: Tensor, scale: Tensor) -> list[Tensor]:
     """The same values as a row's moments, with the derivatives that they have in the input."""
 
     def change(terms: Tensor) -> Tensor:
-        average = terms.mean(list(range(-len(shape), 0)), keepdim=True)
+        average = terms.mean(list(dims), keepdim=True)
         return average.detach() - average
 
     mean = mean - change(input - mean)
@@ -162,25 +163,20 @@ def _pulled_back(function: Callable[..., Tensors], inputs: Tensors, grads: Tenso
     return torch.autograd.grad(function(*views), views, grads, create_graph=True)
 
 
-def _layer_norm_backward(
-    results: Tensors,
-    grad: Tensor,
-    input: Tensor,
-    shape: Sequence[int],
-    mean: Tensor,
-    scale: Tensor,
-    weight: Any,
-    *rest: Any,
+def _with_moving_moments(
+    results: Tensors, tracked: Callable[[], list[Any]], backward: Callable[..., Tensors]
 ) -> None:
-    """Torch's second derivative is right, but its graph takes the moments for constants."""
+    """Torch's second derivative of a norm is right, but its graph takes the moments for constants.
+
+    `tracked` gives the node's inputs with moments that follow, and `backward` the results from those.
+    """
     if getattr(_THREAD, "is_repeating", False):
         return
 
     def hook(found: Tensors, given: Tensors) -> Any:
         if not torch.is_grad_enabled() or all(each is None for each in found):
             return None
-        # In the order of the node's inputs.
-        inputs = [grad, input, *_following(input, shape, mean, scale), weight]
+        inputs = tracked()
         places = [place for place, each in enumerate(found) if each is not None]
         used = [i for i, each in enumerate(given) if each is not None and results_exist[i]]
 
@@ -188,7 +184,7 @@ def _layer_norm_backward(
             now = list((dict(enumerate(inputs)) | dict(zip(places, wanted, strict=True))).values())
             _THREAD.is_repeating = True
             try:
-                every = torch.ops.aten.native_layer_norm_backward(*now[:2], shape, *now[2:], *rest)
+                every = backward(*now)
             finally:
                 _THREAD.is_repeating = False
             return [every[i] for i in used]
@@ -200,17 +196,56 @@ def _layer_norm_backward(
     results[results_exist.index(True)].grad_fn.register_hook(hook)
 
 
-def _layer_norm(
-    results: Tensors, input: Tensor, shape: Sequence[int], weight: Any, bias: Any, _: float
+def _layer_norm_backward(
+    results: Tensors, grad: Tensor, input: Tensor, shape: Sequence[int], *rest: Any
+) -> None:
+    op, dims = torch.ops.aten.native_layer_norm_backward, range(-len(shape), 0)
+    _with_moving_moments(
+        results,
+        lambda: [grad, input, *_following(input, dims, *rest[:2]), rest[2]],
+        lambda *now: op(*now[:2], shape, *now[2:], *rest[3:]),
+    )
+
+
+def _batch_norm_backward(
+    results: Tensors, grad: Tensor, input: Tensor, weight: Any, *rest: Any
+) -> None:
+    def tracked() -> list[Any]:
+        moments = _following(input, other_dims(input), *along_channels(input, *rest[2:4]))
+        return [grad, input, weight, *(each.flatten() for each in moments)]
+
+    op, is_training = torch.ops.aten.native_batch_norm_backward, rest[4]
+    if is_training:
+        _with_moving_moments(
+            results, tracked, lambda *now: op(*now[:3], *rest[:2], *now[3:], *rest[4:])
+        )
+
+
+def _with_moving_tangent(
+    results: Tensors, input: Tensor, dims: Sequence[int], weight: Any, bias: Any, *moments: Tensor
 ) -> Any:
     """Likewise for forward mode's tangent, which keeps its value and takes another's graph."""
     primal, tangent = _unpack_dual(results[0])
     if tangent is None or primal.dtype not in LIMITS:
         return results
-    mean, scale = _following(input, shape, *results[1:])
+    mean, scale = _following(input, dims, *moments)
     other = (input - mean) * scale * (1 if weight is None else weight)
     other = _unpack_dual(other if bias is None else other + bias).tangent
     return _make_dual(primal, tangent.detach() - (other.detach() - other)), *results[1:]
+
+
+def _layer_norm(
+    results: Tensors, input: Tensor, shape: Sequence[int], weight: Any, bias: Any, _: float
+) -> Any:
+    return _with_moving_tangent(results, input, range(-len(shape), 0), weight, bias, *results[1:])
+
+
+def _batch_norm(results: Tensors, input: Tensor, *rest: Any) -> Any:
+    is_training = rest[4]
+    if not (is_training and private.is_in_forward_mode()):
+        return results
+    of_channels = along_channels(input, *rest[:2], *results[1:])
+    return _with_moving_tangent(results, input, other_dims(input), *of_channels)
 
 
 def _when_recorded(amendment: Callable[..., None]) -> Callable[..., Any]:
@@ -232,6 +267,8 @@ _NORMS = "Scalar ScalarOpt_dim ScalarOpt_dtype ScalarOpt_dim_dtype"
 AMENDMENTS: dict[str, Callable[..., Any]] = {
     "native_layer_norm": _layer_norm,
     "native_layer_norm_backward": _when_recorded(_layer_norm_backward),
+    "native_batch_norm": _batch_norm,
+    "native_batch_norm_backward": _when_recorded(_batch_norm_backward),
     "dist": _when_recorded(_dist),
     "linalg_vector_norm": _when_recorded(_norm),
     **{f"norm.{each}": _when_recorded(_norm) for each in _NORMS.split()},

@@ -25,6 +25,26 @@ def _new(
     )
 
 
+def _image(like: Tensor, shape: Shape, channels_last: bool) -> Tensor:
+    """A result of shape (N, C, ...), in either memory format."""
+    if not channels_last:
+        return like.new_empty(shape)
+    return like.new_empty((shape[0], *shape[2:], shape[1])).movedim(-1, 1)
+
+
+def _convolved(input: Shape, weight: Shape, *options: Any) -> list[int]:
+    """The options are those of the primitive, from `stride` to `groups`."""
+    stride, padding, dilation, transposed, output_padding, groups = options
+    shape = [input[0], weight[1] * groups if transposed else weight[0]]
+    for i, (size, taps) in enumerate(zip(input[2:], weight[2:], strict=True)):
+        s, p, d, extra = (
+            each[i % len(each)] for each in (stride, padding, dilation, output_padding)
+        )
+        cut = d * (taps - 1) - 2 * p
+        shape.append((size - 1) * s + cut + extra + 1 if transposed else (size - cut - 1) // s + 1)
+    return shape
+
+
 def reduced(shape: Shape, dims: Sequence[int], keepdim: bool) -> list[int]:
     """What is left of a shape. No dims means all."""
     gone = [dim % max(len(shape), 1) for dim in dims] or range(len(shape))
@@ -52,6 +72,8 @@ def _sequences(
 _FUNCTIONS: dict[str, Any] = {
     "arange_length": _arange_length,
     "broadcast": torch.broadcast_shapes,
+    "convolved": _convolved,
+    "image": _image,
     "new": _new,
     "prod": math.prod,
     "reduced": reduced,

@@ -1,0 +1,179 @@
+// A block is cut into rectangles that have one stride along each side, and are all padding or none.
+#include "samebits/cpu/patches.h"
+
+#include <algorithm>
+
+#include "samebits/cpu/simd/patches.h"
+
+namespace samebits::cpu {
+namespace {
+
+using Axis = Patches::Axis;
+
+// Calls function(line, part, done) for the part of `range` in each line of `length`, where `part`
+// counts from the line's start and `done` elements of the range come before it.
+template <class Function>
+void for_each_line(Range range, int64_t length, const Function& function) {
+  int64_t line = range.begin / length;
+  for (int64_t at = range.begin; at < range.end; at = ++line * length) {
+    function(line, Range{at - line * length, smaller(length, range.end - line * length)},
+             at - range.begin);
+  }
+}
+
+// Those of the positions at which the elements from `low` to `high` of a window all exist.
+Range inside(const Axis& axis, Range positions, int64_t low, int64_t high) {
+  const auto first_from = [&](int64_t element) {
+    const int64_t position = axis.step == 1 ? element : ceil_div(larger(element, 0), axis.step);
+    return std::clamp(position, positions.begin, positions.end);
+  };
+  const int64_t begin = first_from(-low);
+  return {begin, larger(begin, first_from(axis.size - high))};
+}
+
+bool is_in_one_run(const Layout& layout, Range range) {
+  return range.begin % layout.sizes[0] + range.size() <= layout.sizes[0];
+}
+
+}  // namespace
+
+template <class T>
+PatchMatrix<T>::PatchMatrix(Isa isa, const Patches& patches, int64_t group)
+    : isa_(isa), patches_(patches), origin_(group * patches.group_stride) {
+  const Axis& line = patches.axes[Patches::kAxes - 1];
+  if (patches.channels == 1) patches_.channel_stride = line.dilation * line.stride;
+  taps_.add_outer(larger(patches.channels, 1), patches_.channel_stride);
+  for (int i = Patches::kAxes - 1; i >= 0; --i) {
+    const Axis& axis = patches.axes[i];
+    positions_.add_outer(larger(axis.positions, 1), axis.step * axis.stride);
+    taps_.add_outer(larger(axis.offsets, 1), axis.dilation * axis.stride);
+    origin_ += axis.start * axis.stride;
+    is_padded_ |= axis.lowest() < 0 ||
+                  axis.lowest() + axis.reach() + (axis.positions - 1) * axis.step >= axis.size;
+  }
+}
+
+template <class T>
+bool PatchMatrix<T>::prefers_all_taps() const {
+  return !is_padded_ && taps_.rank > 1 && tap_stride() != 1 && position_stride() > 2;
+}
+
+template <class T>
+std::optional<Matrix<T>> PatchMatrix<T>::in_place(Range positions, Range taps) const {
+  if (is_padded_ || patches_.dtype != dtype_of<T>() || !is_in_one_run(positions_, positions) ||
+      !is_in_one_run(taps_, taps) || (position_stride() != 1 && tap_stride() != 1)) {
+    return std::nullopt;
+  }
+  const int64_t offset = origin_ + positions_.offset(positions.begin) + taps_.offset(taps.begin);
+  return Matrix<T>{static_cast<T*>(patches_.data) + offset, position_stride(), tap_stride()};
+}
+
+template <class T>
+void PatchMatrix<T>::move(int64_t offset, int64_t row_stride, int64_t column_stride,
+                          Matrix<T> block, int64_t rows, int64_t columns, bool writes) const {
+  if (rows == 0 || columns == 0) return;
+  const Matrix<T> own = {static_cast<T*>(patches_.data) + offset, row_stride, column_stride};
+  const Matrix<const T> from = (writes ? block : own).template as<const T>();
+  SAMEBITS_FOR_ISA(isa_, copy_block(from, writes ? own : block, rows, columns));
+}
+
+template <class T>
+void PatchMatrix<T>::clear(Matrix<T> to, int64_t rows, int64_t columns) const {
+  if (rows > 0) SAMEBITS_FOR_ISA(isa_, copy_block<T>({}, to, rows, columns));
+}
+
+template <class T>
+void PatchMatrix<T>::exchange(Range positions, Range taps, Matrix<T> block, bool writes) const {
+  const int64_t width = taps_.sizes[0];
+  const bool by_offsets =
+      prefers_all_taps() && taps_.rank == 2 && taps.size() == width * taps_.sizes[1];
+  for_each_line(positions, run(), [&](int64_t line, Range rows, int64_t above) {
+    const int64_t offset = origin_ + positions_.offset(line * run() + rows.begin);
+    if (!by_offsets) {
+      return for_each_line(taps, width, [&](int64_t tap_line, Range columns, int64_t left) {
+        move(offset + taps_.offset(tap_line * width + columns.begin), position_stride(),
+             tap_stride(), block.from(above, left), rows.size(), columns.size(), writes);
+      });
+    }
+    // Each rectangle has all the offsets, by the channels or the positions that the block runs
+    // along.
+    const bool by_channels = block.column_stride == 1;
+    for (int64_t i = 0; i < (by_channels ? rows.size() : width); ++i) {
+      const Matrix<T> part = {by_channels ? block.at(above + i, 0) : block.at(above, i),
+                              width * block.column_stride, by_channels ? 1 : block.row_stride};
+      move(offset + i * (by_channels ? position_stride() : tap_stride()), taps_.strides[1],
+           by_channels ? tap_stride() : position_stride(), part, taps_.sizes[1],
+           by_channels ? width : rows.size(), writes);
+    }
+  });
+}
+
+template <class T>
+void PatchMatrix<T>::write(Range positions, Range taps, Matrix<T> from) const {
+  exchange(positions, taps, from, /*writes=*/true);
+}
+
+template <class T>
+void PatchMatrix<T>::read(Range positions, Range taps, Matrix<T> to) const {
+  if (positions.size() == 0 || taps.size() == 0) return;
+  if (!is_padded_) return exchange(positions, taps, to, /*writes=*/false);
+  const auto& [samples, depth, height, width] = patches_.axes;
+  const int64_t base = origin_ - depth.start * depth.stride - height.start * height.stride -
+                       width.start * width.stride;
+  for_each_line(positions, width.positions, [&](int64_t line, Range rows, int64_t above) {
+    const Axis& d = patches_.axes[1];
+    const Axis& h = patches_.axes[2];
+    const int64_t plane = line / h.positions;
+    const int64_t sample = base + plane / d.positions * patches_.axes[0].stride;
+    const int64_t top = h.start + line % h.positions * h.step;
+    const int64_t front = d.start + plane % d.positions * d.step;
+    const int64_t length = patches_.axes[3].offsets * patches_.channels;
+    for_each_line(taps, length, [&](int64_t tap_line, Range columns, int64_t left) {
+      const int64_t y = top + tap_line % h.offsets * h.dilation;
+      const int64_t z = front + tap_line / h.offsets * d.dilation;
+      const Matrix<T> part = to.from(above, left);
+      if (y < 0 || y >= h.size || z < 0 || z >= d.size) {
+        return clear(part, rows.size(), columns.size());
+      }
+      read_line(sample + z * d.stride + y * h.stride, rows, columns, part);
+    });
+  });
+}
+
+// Positions and taps along the last axis alone, in the line of the tensor that starts at `offset`.
+template <class T>
+void PatchMatrix<T>::read_line(int64_t offset, Range positions, Range taps, Matrix<T> to) const {
+  // Few channels would make slivers, so neighbouring offsets go together where their strides allow.
+  constexpr int64_t kFewChannels = 32;
+  const Axis& axis = patches_.axes[3];
+  if (patches_.channels >= kFewChannels || taps_.sizes[0] < axis.offsets * patches_.channels) {
+    return read_offsets(offset, positions, taps, to);
+  }
+  const Range whole = inside(axis, positions, axis.lowest(), axis.lowest() + axis.reach());
+  read_offsets(offset, {positions.begin, whole.begin}, taps, to);
+  move(offset + (axis.start + whole.begin * axis.step) * axis.stride + taps.begin * tap_stride(),
+       axis.step * axis.stride, tap_stride(), to.from(whole.begin - positions.begin, 0),
+       whole.size(), taps.size(), false);
+  read_offsets(offset, {whole.end, positions.end}, taps, to.from(whole.end - positions.begin, 0));
+}
+
+template <class T>
+void PatchMatrix<T>::read_offsets(int64_t offset, Range positions, Range taps, Matrix<T> to) const {
+  if (positions.size() == 0) return;
+  const Axis& axis = patches_.axes[3];
+  for_each_line(taps, patches_.channels, [&](int64_t j, Range channels, int64_t left) {
+    const int64_t first = axis.start + j * axis.dilation;
+    const Range some = inside(axis, positions, first, first);
+    clear(to.from(0, left), some.begin - positions.begin, channels.size());
+    move(offset + (first + some.begin * axis.step) * axis.stride +
+             channels.begin * patches_.channel_stride,
+         axis.step * axis.stride, patches_.channel_stride,
+         to.from(some.begin - positions.begin, left), some.size(), channels.size(), false);
+    clear(to.from(some.end - positions.begin, left), positions.end - some.end, channels.size());
+  });
+}
+
+template class PatchMatrix<float>;
+template class PatchMatrix<double>;
+
+}  // namespace samebits::cpu

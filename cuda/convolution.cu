@@ -1,0 +1,382 @@
+// A convolution is a tiled product whose operands are fetched straight from the tensors. Where a
+// group has too few filters for a tile, as in a depthwise one, a thread takes each output instead.
+// If there are too few outputs to fill the device, leaves or groups are summed apart and then
+// added.
+#include <cstdlib>
+#include <utility>
+
+#include "samebits/cuda/tile.cuh"
+#include "samebits/kernels/convolution.h"
+#include "samebits/kernels/memory.h"
+
+namespace samebits::cuda {
+namespace {
+namespace convolution {
+
+using numerics::kGroup;
+using numerics::kLeaf;
+
+constexpr int kDims = Patches::kAxes - 1;
+
+// A position, a tap or their sum. Coordinates wrap around, so one comparison finds any padding.
+struct Place {
+  SAMEBITS_INLINE void add(const Place& other, int64_t times) {
+    offset += times * other.offset;
+    for (int i = 0; i < kDims; ++i) at[i] += static_cast<uint32_t>(times) * other.at[i];
+  }
+
+  int64_t offset;
+  uint32_t at[kDims];
+};
+
+// The positions or the taps of some patches, as a counter with the innermost digit first.
+struct Counter {
+  void add_outer(int64_t count, int64_t stride, int dim = -1, int64_t step = 0) {
+    if (count <= 1) return;
+    Place move = {stride, {}};
+    if (dim >= 0) move.at[dim] = static_cast<uint32_t>(step);
+    carries[digits] = move;
+    carries[digits].add(whole, -1);
+    counts[digits++] = static_cast<uint32_t>(count);
+    whole = {};
+    whole.add(move, count);
+  }
+
+  int64_t stride() const { return digits > 0 ? std::abs(carries[0].offset) : INT64_MAX; }
+
+  Place first = {};
+  Place carries[Patches::kAxes] = {};  // What a step of each digit adds, as the one before wraps.
+  uint32_t counts[Patches::kAxes] = {~0U, ~0U, ~0U, ~0U};
+  int digits = 0;
+  Place whole = {};  // A full turn of the outermost digit.
+};
+
+Counter positions_of(const Patches& patches) {
+  Counter counter;
+  for (int i = kDims; i >= 0; --i) {
+    const Patches::Axis& axis = patches.axes[i];
+    counter.add_outer(axis.positions, axis.step * axis.stride, i - 1, axis.step);
+    counter.first.offset += axis.start * axis.stride;
+    if (i > 0) counter.first.at[i - 1] = static_cast<uint32_t>(axis.start);
+  }
+  return counter;
+}
+
+Counter taps_of(const Patches& patches) {
+  Counter counter;
+  counter.add_outer(patches.channels, patches.channel_stride);
+  for (int i = kDims; i > 0; --i) {
+    const Patches::Axis& axis = patches.axes[i];
+    counter.add_outer(axis.offsets, axis.dilation * axis.stride, i - 1, axis.dilation);
+  }
+  return counter;
+}
+
+class Walker {
+ public:
+  __device__ __forceinline__ Walker(const Counter& counter, uint64_t index) : place(counter.first) {
+    SAMEBITS_UNROLL for (int i = 0; i < Patches::kAxes; ++i) {
+      place.add(counter.carries[i], static_cast<int64_t>(index));
+      if (i == kDims) break;
+      const uint64_t outer = index / counter.counts[i];
+      digits_[i] = static_cast<uint32_t>(index - outer * counter.counts[i]);
+      index = outer;
+    }
+  }
+
+  __device__ __forceinline__ void advance(const Counter& counter, uint32_t steps) {
+    SAMEBITS_UNROLL for (int i = 0; i < Patches::kAxes; ++i) {
+      place.add(counter.carries[i], steps);
+      if (i == kDims || (digits_[i] += steps) < counter.counts[i]) break;
+      steps = steps == 1 ? 1 : digits_[i] / counter.counts[i];
+      digits_[i] -= steps * counter.counts[i];
+    }
+  }
+
+  Place place;
+
+ private:
+  uint32_t digits_[kDims];
+};
+
+// An operand: each of its lines meets each of the other's along the depth.
+struct Operand {
+  Operand(const Patches& patches, bool over_positions)
+      : data(patches.data),
+        group_stride(patches.group_stride),
+        lines(over_positions ? taps_of(patches) : positions_of(patches)),
+        depth(over_positions ? positions_of(patches) : taps_of(patches)),
+        along_depth(depth.stride() < lines.stride()) {
+    for (int i = 0; i < kDims; ++i) sizes[i] = static_cast<uint32_t>(patches.axes[i + 1].size);
+  }
+
+  template <class T>
+  __device__ __forceinline__ T load(const Place& line, const Place& step, bool exists) const {
+    SAMEBITS_UNROLL for (int i = 0; i < kDims; ++i) exists &= line.at[i] + step.at[i] < sizes[i];
+    return exists ? static_cast<const T*>(data)[line.offset + step.offset] : T(0);
+  }
+
+  __device__ __forceinline__ Place line(int64_t group, int64_t index) const {
+    Place place = Walker(lines, index).place;
+    place.offset += group * group_stride;
+    return place;
+  }
+
+  const void* data;
+  int64_t group_stride;
+  Counter lines;
+  Counter depth;
+  uint32_t sizes[kDims];
+  bool along_depth;  // Whether neighbouring threads should read along the depth.
+};
+
+struct Result {
+  template <class T>
+  __device__ __forceinline__ T* at(int64_t span, int64_t group) const {
+    return static_cast<T*>(data) + span * span_stride + group * group_stride;
+  }
+
+  void* data;
+  int64_t span_stride;
+  int64_t group_stride;
+  Counter rows;
+  Counter columns;
+  const void* bias;  // Or none. It is indexed by the group, and by the row or the column.
+  int64_t bias_strides[3];
+};
+
+struct Plan {
+  // The output that a thread takes, if it has one.
+  __device__ __forceinline__ bool own(int64_t& group, int64_t& row, int64_t& column) const {
+    const int64_t index = global_thread();
+    const int64_t rest = index / n;
+    const int64_t outer = rest / (groups_inside ? groups : m);
+    const int64_t middle = rest - outer * (groups_inside ? groups : m);
+    column = index - rest * n;
+    group = groups_inside ? middle : outer;
+    row = groups_inside ? outer : middle;
+    return index < groups * m * n;
+  }
+
+  template <class T>
+  __device__ __forceinline__ T finished(T sum, int64_t group, int64_t row, int64_t column) const {
+    if (result.bias == nullptr) return numerics::canonical(sum);
+    const int64_t* const strides = result.bias_strides;
+    const int64_t offset = group * strides[0] + row * strides[1] + column * strides[2];
+    return numerics::canonical(sum + static_cast<const T*>(result.bias)[offset]);
+  }
+
+  template <class T>
+  __device__ __forceinline__ void store(T sum, int64_t group, int64_t row, int64_t column) const {
+    const int64_t offset =
+        Walker(result.rows, row).place.offset + Walker(result.columns, column).place.offset;
+    result.at<T>(blockIdx.y, group)[offset] = finished(sum, group, row, column);
+  }
+
+  Operand a;
+  Operand b;
+  Result result;
+  int64_t groups;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  int64_t span;        // Block y covers this much of k.
+  bool groups_inside;  // Whether neighbouring groups lie closer in the result than rows do.
+};
+
+// A thread fetches one step of the depth for several lines, whose places are in shared memory.
+template <class T, int Tile>
+class Fetcher {
+ public:
+  __device__ __forceinline__ Fetcher(const Operand& operand, const Place* lines, int64_t first)
+      : operand_(operand),
+        step_(operand.along_depth ? threadIdx.x % kSide : threadIdx.x / kSide),
+        line_(operand.along_depth ? threadIdx.x / kSide : threadIdx.x % kSide),
+        lines_(lines + line_),
+        walker_(operand.depth, first + step_) {}
+
+  __device__ __forceinline__ void fetch(int depth_left) {
+    SAMEBITS_UNROLL for (int i = 0; i < kCount; ++i) {
+      values_[i] = operand_.load<T>(lines_[i * kSide], walker_.place, step_ < depth_left);
+    }
+    walker_.advance(operand_.depth, kSide);
+  }
+
+  __device__ __forceinline__ void deposit(T* slice) const {
+    T* const to = slice + step_ * kSliceStride<T, Tile> + line_;
+    SAMEBITS_UNROLL for (int i = 0; i < kCount; ++i) to[i * kSide] = values_[i];
+  }
+
+ private:
+  static constexpr int kCount = Tile / kSide;
+
+  const Operand& operand_;
+  int step_;
+  int line_;
+  const Place* lines_;
+  Walker walker_;
+  T values_[kCount];
+};
+
+template <class T, int Tile>
+__global__ __launch_bounds__(kThreads, 1) void convolve_tiles(const __grid_constant__ Plan p) {
+  using Mine = Share<T, Tile>;
+  // The tile's rows and then its columns. Those past the end repeat the last.
+  __shared__ Place lines[2 * Tile];
+  __shared__ int64_t offsets[2 * Tile];
+  const auto across = static_cast<uint32_t>(ceil_div(p.n, Tile));
+  const auto down = static_cast<uint32_t>(ceil_div(p.m, Tile));
+  const int64_t column = int64_t{blockIdx.x % across} * Tile;
+  const int64_t row = int64_t{blockIdx.x / across % down} * Tile;
+  const int64_t group = blockIdx.x / across / down;
+  if (threadIdx.x < 2 * Tile) {
+    const bool is_row = threadIdx.x < Tile;
+    const int64_t index =
+        smaller((is_row ? row : column) + threadIdx.x % Tile, (is_row ? p.m : p.n) - 1);
+    lines[threadIdx.x] = (is_row ? p.a : p.b).line(group, index);
+    offsets[threadIdx.x] = Walker(is_row ? p.result.rows : p.result.columns, index).place.offset;
+  }
+  __syncthreads();
+
+  const int64_t first = blockIdx.y * p.span;
+  Fetcher<T, Tile> a(p.a, lines, first);
+  Fetcher<T, Tile> b(p.b, lines + Tile, first);
+  T* const out = p.result.at<T>(blockIdx.y, group);
+  const auto store = [&](const T(&sums)[Mine::kSize][Mine::kSize], bool is_first, bool is_last) {
+    SAMEBITS_UNROLL for (int i = 0; i < Mine::kSize; ++i) {
+      SAMEBITS_UNROLL for (int j = 0; j < Mine::kSize; ++j) {
+        const int r = Mine::position(threadIdx.x / kSide, i);
+        const int c = Mine::position(threadIdx.x % kSide, j);
+        if (row + r >= p.m || column + c >= p.n) continue;
+        T& place = out[offsets[r] + offsets[Tile + c]];
+        const T sum = is_first ? sums[i][j] : place + sums[i][j];
+        place = is_last ? p.finished(sum, group, row + r, column + c) : sum;
+      }
+    }
+  };
+  multiply_tile<T, Tile, kSide>(a, b, smaller(p.span, p.k - first), store);
+}
+
+template <class T>
+__global__ __launch_bounds__(kThreads) void convolve_singly(const __grid_constant__ Plan p) {
+  int64_t group, row, column;
+  if (!p.own(group, row, column)) return;
+  const Place a_line = p.a.line(group, row);
+  const Place b_line = p.b.line(group, column);
+  const int64_t first = blockIdx.y * p.span;
+  const int64_t depth = smaller(p.span, p.k - first);
+  Walker a(p.a.depth, first);
+  Walker b(p.b.depth, first);
+  const T sum = numerics::add_leaves<T>(static_cast<int>(ceil_div(depth, kLeaf)), [&](int leaf) {
+    T chain(0);
+    _Pragma("unroll 1") for (auto left =
+                                 static_cast<int>(smaller(depth - int64_t{leaf} * kLeaf, kLeaf));
+                             left > 0; --left) {
+      chain = numerics::fma(p.a.load<T>(a_line, a.place, true), p.b.load<T>(b_line, b.place, true),
+                            chain);
+      a.advance(p.a.depth, 1);
+      b.advance(p.b.depth, 1);
+    }
+    return chain;
+  });
+  p.store(sum, group, row, column);
+}
+
+struct Spans {
+  Plan plan;
+  const void* sums;  // (count, groups, m, n)
+  int count;
+  int per_group;  // Of a dot product's groups.
+};
+
+template <class T>
+__global__ __launch_bounds__(kThreads) void add_spans(const __grid_constant__ Spans spans) {
+  const Plan& p = spans.plan;
+  int64_t group, row, column;
+  if (!p.own(group, row, column)) return;
+  const T* const sums = static_cast<const T*>(spans.sums) + (group * p.m + row) * p.n + column;
+  T total(0);
+  _Pragma("unroll 1") for (int first = 0; first < spans.count; first += spans.per_group) {
+    T part(0);
+    const int end = min(first + spans.per_group, spans.count);
+    _Pragma("unroll 1") for (int i = first; i < end; ++i) part =
+        part + sums[i * p.groups * p.m * p.n];
+    total = total + part;
+  }
+  p.store(total, group, row, column);
+}
+
+// Neighbouring threads write neighbouring columns, so those are whatever lies closer in the result.
+Plan plan_of(const ConvolutionJob& job) {
+  Plan p = {.a = {job.a, job.over_positions},
+            .b = {job.b, job.over_positions},
+            .result = {job.result.data,
+                       0,
+                       job.result.group_stride,
+                       positions_of(job.result),
+                       taps_of(job.result),
+                       job.bias,
+                       {job.columns(), 0, 1}},
+            .groups = job.groups,
+            .m = job.rows(),
+            .n = job.columns(),
+            .k = job.depth(),
+            .span = job.depth(),
+            .groups_inside = std::abs(job.result.group_stride) < positions_of(job.result).stride()};
+  if (!p.groups_inside && p.result.rows.stride() < p.result.columns.stride()) {
+    std::swap(p.a, p.b);
+    std::swap(p.m, p.n);
+    std::swap(p.result.rows, p.result.columns);
+    std::swap(p.result.bias_strides[1], p.result.bias_strides[2]);
+  }
+  return p;
+}
+
+template <class T>
+void convolve(Context& context, const ConvolutionJob& job) {
+  constexpr int64_t kLeastLines = 8;  // That are worth a tile.
+  const Plan whole = plan_of(job);
+  const int64_t outputs = whole.groups * whole.m * whole.n;
+  const auto tiles = [&](int tile) {
+    return whole.groups * ceil_div(whole.m, tile) * ceil_div(whole.n, tile);
+  };
+  const int64_t processors = multiprocessors();
+  const int64_t narrow = smaller(whole.m, whole.n);
+  void (*kernel)(Plan) = narrow < kLeastLines ? convolve_singly<T> : convolve_tiles<T, 64>;
+  int64_t blocks = narrow < kLeastLines ? threads_for(outputs).blocks : tiles(64);
+  // In float64, the leaf and group of the larger tile would not fit the registers.
+  if constexpr (sizeof(T) == 4) {
+    if (narrow > 64 && 4 * tiles(128) >= 3 * processors) {
+      kernel = convolve_tiles<T, 128>;
+      blocks = tiles(128);
+    }
+  }
+
+  constexpr int64_t kMostSpans = 65535;
+  constexpr int64_t kMostSums = int64_t{1} << 24;
+  const int64_t most = smaller(kMostSpans, kMostSums / outputs);
+  const int64_t span = ceil_div(whole.k, kLeaf) <= most ? kLeaf : kGroup;
+  const int64_t spans = ceil_div(whole.k, span);
+  if (blocks >= 2 * processors || whole.k < 4 * kLeaf || spans > most || spans == 1) {
+    return launch(context, kernel, {blocks}, whole);
+  }
+  Scratch scratch(context, current_device());
+  Plan apart = whole;
+  apart.span = span;
+  apart.result = {
+      scratch.take<T>(spans * outputs), outputs, whole.m * whole.n, {}, {}, nullptr, {}};
+  apart.result.rows.add_outer(whole.m, whole.n);
+  apart.result.columns.add_outer(whole.n, 1);
+  launch(context, kernel, {blocks, spans}, apart);
+  launch(context, add_spans<T>, threads_for(outputs),
+         Spans{whole, apart.result.data, static_cast<int>(spans), static_cast<int>(kGroup / span)});
+}
+
+}  // namespace convolution
+}  // namespace
+
+void run(Context& context, const ConvolutionJob& job) {
+  visit_floating(job.dtype, [&]<class T>(T) { convolution::convolve<T>(context, job); });
+}
+
+}  // namespace samebits::cuda
