@@ -38,6 +38,7 @@ cuda_library(
         ],
         "warps": [
             "attention.cu",
+            "channels.cu",
             "embedding.cu",
             "reduce.cu",
             "rows.cu",

@@ -67,10 +67,10 @@ _LAYERS: dict[str, tuple[Callable[[], nn.Module], Shape]] = {
     "3×3, 128 to 128": (partial(nn.Conv2d, 128, 128, 3, padding=1), (8, 128, 28, 28)),
     "7×7/2, 3 to 64": (partial(nn.Conv2d, 3, 64, 7, 2, 3), (8, 3, 224, 224)),
     "5×5/2, 128 to 128": (partial(nn.Conv2d, 128, 128, 5, 2, 2), (4, 128, 64, 64)),
-    "5×5/2 transposed, 128 to 128": (partial(nn.ConvTranspose2d, 128, 128, 5, 2, 2, 1), (4, 128, 32, 32)),
+    "5×5/2 transposed": (partial(nn.ConvTranspose2d, 128, 128, 5, 2, 2, 1), (4, 128, 32, 32)),
     "3×3 depthwise": (partial(nn.Conv2d, 144, 144, 3, padding=1, groups=144), (8, 144, 56, 56)),
     "3 dilated by 64, 64 to 64": (partial(nn.Conv1d, 64, 64, 3, dilation=64), (4, 64, 16000)),
-}  # fmt: skip
+}
 
 _NETWORKS: list[tuple[str, Callable[[], nn.Module], Callable[..., Work], Shape, float]] = [
     ("ResNet-18, inference", networks.resnet18, _inference, (1, 3, 224, 224), 1),

@@ -117,17 +117,16 @@ template <class T>
 void PatchMatrix<T>::read(Range positions, Range taps, Matrix<T> to) const {
   if (positions.size() == 0 || taps.size() == 0) return;
   if (!is_padded_) return exchange(positions, taps, to, /*writes=*/false);
-  const auto& [samples, depth, height, width] = patches_.axes;
-  const int64_t base = origin_ - depth.start * depth.stride - height.start * height.stride -
-                       width.start * width.stride;
-  for_each_line(positions, width.positions, [&](int64_t line, Range rows, int64_t above) {
-    const Axis& d = patches_.axes[1];
-    const Axis& h = patches_.axes[2];
+  const Axis& d = patches_.axes[1];
+  const Axis& h = patches_.axes[2];
+  const Axis& w = patches_.axes[3];
+  const int64_t base = origin_ - d.start * d.stride - h.start * h.stride - w.start * w.stride;
+  for_each_line(positions, w.positions, [&](int64_t line, Range rows, int64_t above) {
     const int64_t plane = line / h.positions;
     const int64_t sample = base + plane / d.positions * patches_.axes[0].stride;
     const int64_t top = h.start + line % h.positions * h.step;
     const int64_t front = d.start + plane % d.positions * d.step;
-    const int64_t length = patches_.axes[3].offsets * patches_.channels;
+    const int64_t length = w.offsets * patches_.channels;
     for_each_line(taps, length, [&](int64_t tap_line, Range columns, int64_t left) {
       const int64_t y = top + tap_line % h.offsets * h.dilation;
       const int64_t z = front + tap_line / h.offsets * d.dilation;
@@ -146,15 +145,25 @@ void PatchMatrix<T>::read_line(int64_t offset, Range positions, Range taps, Matr
   // Few channels would make slivers, so neighbouring offsets go together where their strides allow.
   constexpr int64_t kFewChannels = 32;
   const Axis& axis = patches_.axes[3];
-  if (patches_.channels >= kFewChannels || taps_.sizes[0] < axis.offsets * patches_.channels) {
+  if (patches_.channels >= kFewChannels || axis.dilation < 1 || taps_.sizes[0] < axis.offsets * patches_.channels) {
     return read_offsets(offset, positions, taps, to);
   }
-  const Range whole = inside(axis, positions, axis.lowest(), axis.lowest() + axis.reach());
-  read_offsets(offset, {positions.begin, whole.begin}, taps, to);
-  move(offset + (axis.start + whole.begin * axis.step) * axis.stride + taps.begin * tap_stride(),
-       axis.step * axis.stride, tap_stride(), to.from(whole.begin - positions.begin, 0),
-       whole.size(), taps.size(), false);
-  read_offsets(offset, {whole.end, positions.end}, taps, to.from(whole.end - positions.begin, 0));
+  const auto copy = [&](Range rows, Range columns) {
+    move(offset + (axis.start + rows.begin * axis.step) * axis.stride + columns.begin * tap_stride(),
+         axis.step * axis.stride, tap_stride(),
+         to.from(rows.begin - positions.begin, columns.begin - taps.begin), rows.size(), columns.size(), false);
+  };
+  const Range whole = inside(axis, positions, axis.start, axis.start + axis.reach());
+  copy(whole, taps);
+  for (const Range edge : {Range{positions.begin, whole.begin}, Range{whole.end, positions.end}}) {
+    clear(to.from(edge.begin - positions.begin, 0), edge.size(), taps.size());
+    for (int64_t i = edge.begin; i < edge.end; ++i) {
+      const int64_t first = axis.start + i * axis.step;
+      const Range offsets = inside({.size = axis.size, .step = axis.dilation}, {0, axis.offsets}, first, first);
+      const int64_t begin = larger(taps.begin, offsets.begin * patches_.channels);
+      copy({i, i + 1}, {begin, larger(begin, smaller(taps.end, offsets.end * patches_.channels))});
+    }
+  }
 }
 
 template <class T>

@@ -134,6 +134,16 @@ struct Minimum : Pointwise<2> {
   }
 };
 
+// A maximum and then a minimum, for limits that are not NaN.
+struct Clamp : Pointwise<3> {
+  static constexpr const char* kName = "clamp";
+
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x, V low, V high) {
+    return at_most(at_least(x, low), high);
+  }
+};
+
 // Comparisons give 1 or 0.
 struct Less : Pointwise<2> {
   static constexpr const char* kName = "less";

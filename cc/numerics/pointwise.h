@@ -199,6 +199,6 @@ using PointwiseFormulas =
              Round, Floor, Maximum, Minimum, Less, LessOrEqual, Equal, Where, Exp, Expm1, Tanh,
              Sigmoid, Elu, Log, Erf, Log1p, Log2, Log10, Power, Exp2, Sin, Cos, Erfinv,
              MagnitudePower, Gelu, GeluTanh, Silu, TanhBackward, SigmoidBackward, ErfBackward,
-             GeluBackward, GeluTanhBackward, SiluBackward, ThresholdBackward>;
+             GeluBackward, GeluTanhBackward, SiluBackward, ThresholdBackward, Clamp>;
 
 }  // namespace samebits::numerics

@@ -6,6 +6,7 @@
 
 #include "samebits/kernels/convolution.h"
 #include "samebits/ops/internal/convolution_shape.h"
+#include "samebits/ops/internal/images.h"
 #include "samebits/ops/internal/map.h"
 #include "samebits/ops/internal/primitive.h"
 
@@ -128,12 +129,7 @@ void add_pixels(Call& call, View grad, View sums) {
 }
 
 Tensor empty(const Call& call, const Dims& shape, bool channels_last) {
-  Dims strides = contiguous_strides(shape);
-  if (channels_last) {
-    for (int dim = 2; dim < shape.size(); ++dim) strides[dim] *= larger(shape[1], 1);
-    strides[1] = 1;
-  }
-  return call.empty(shape, strides, call.dtype());
+  return call.empty(shape, image_strides(shape, channels_last), call.dtype());
 }
 
 Tensor convolve(Context& context, View input, View weight, Optional bias,

@@ -117,15 +117,16 @@ _LAYERS = """
 
 _CONVOLUTIONS = """
     F.conv1d(a, b, v[:3], 2, 3); F.conv2d(a, b[:, None, :2, :3], padding=1, groups=3)
-    F.conv1d(a, b[..., :2], padding="same", dilation=2); F.conv3d(a[None], b[None, None, :2, :2, :2])
+    F.conv1d(a, b[..., :2], padding="same", dilation=2)
+    F.conv3d(a[None], b[None, None, :2, :2, :2])
     F.conv_transpose1d(a, b.transpose(0, 1), v[:3], 3, 1, 2); torch.conv_tbc(a, b.mT, v[:4], 1)
     F.conv_transpose2d(a[None], b[:, None], stride=(2, 1), dilation=(1, 2), output_padding=1)
     torch._convolution(a, b, None, [1], [1], [1], False, [0], 1, False, False, True, True)
     F.batch_norm(a, None, None, v[:4], v[1:], True); F.instance_norm(a, weight=v[:4])
-    F.batch_norm(a, v[:4].detach(), pos[0, 0, :4].detach(), m[0], m[1]); tracked(a, m[0], pos[0, 0, :4])
-    F.batch_norm(m[:0], None, None, v[:4], None, True)
+    F.batch_norm(a, v[:4].detach(), pos[0, 0, :4].detach(), m[0], m[1])
+    tracked(a, m[0], pos[0, 0, :4]); F.batch_norm(m[:0], None, None, v[:4], None, True)
     torch._native_batch_norm_legit(m, None, None, True, 0.1, 1e-5)[0]
-    torch._native_batch_norm_legit_no_training(m.T, v, None, v.detach(), pos[0, 0].detach(), 0.1, 1e-5)[0]
+    torch._native_batch_norm_legit_no_training(m.T, v, v, *pos[0, :2].detach(), 0.1, 1e-5)[0]
 """
 
 # Each kernel that the lowerings reach, on enough elements to share out.

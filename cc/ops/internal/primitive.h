@@ -51,6 +51,7 @@ SAMEBITS_API const Primitives& primitives();
 // Each family declares its own, at the end of the file that has their fronts.
 void declare_arithmetic(Primitives& all);
 void declare_attention(Primitives& all);
+void declare_channels(Primitives& all);
 void declare_comparisons(Primitives& all);
 void declare_convolution(Primitives& all);
 void declare_cross_entropy(Primitives& all);

@@ -15,6 +15,7 @@ __all__ = ["FAMILIES", "Case", "OnHost", "cases", "golden", "golden_file"]
 
 FAMILIES = (
     "attention",
+    "channels",
     "closeness",
     "convolution",
     "elementwise",

@@ -60,17 +60,11 @@ _LAYERS = {
 }
 
 
-def _laid_out(array: Array, layout: str) -> Array:
-    if layout != "channels last":
-        return laid_out(array, layout)
-    return np.moveaxis(np.ascontiguousarray(np.moveaxis(array, 1, -1)), -1, 1)
-
-
 def _values(new: Inputs, shape: Sizes, kind: str) -> Array:
     if kind == "tiny":  # Whose products underflow, to zeros of both signs.
         return new.uniform(*shape, exponent=np.finfo(new.dtype).minexp // 2 - 16)
     values = new.uniform(*shape)
-    return new.spiked(values, 60) if kind == "specials" else _laid_out(values, kind)
+    return new.spiked(values, 60) if kind == "specials" else laid_out(values, kind)
 
 
 def _forward(layer: _Layer, kind: str, new: Inputs) -> tuple[Any, ...]:

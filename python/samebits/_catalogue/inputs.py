@@ -104,13 +104,15 @@ def laid_out(array: Array, layout: str) -> Array:
     Args:
         array: The values.
         layout: "plain"; "transposed", in its last two dims; "gapped", with no stride of one;
-            "sliced", so that no two dims merge into one; "reversed"; "offset" by an element from
-            an aligned address; or "unaligned" by a byte.
+            "sliced", so that no two dims merge into one; "channels last"; "reversed"; "offset" by
+            an element from an aligned address; or "unaligned" by a byte.
     """
     if layout == "plain":
         return array
     if layout == "transposed":
         return np.ascontiguousarray(array.swapaxes(-1, -2)).swapaxes(-1, -2)
+    if layout == "channels last":
+        return np.moveaxis(np.ascontiguousarray(np.moveaxis(array, 1, -1)), -1, 1)
     if layout == "reversed":
         return np.flip(np.flip(array).copy())
     view: Array

@@ -135,6 +135,8 @@ def clamp(input: Tensor, min: Any = None, max: Any = None, *, into: Target = Non
         return step("minimum", input, max, into=into)
     if max is None:
         return step("maximum", input, min, into=into)
+    if type(min) in (int, float) and type(max) in (int, float) and min <= max:  # Neither is NaN.
+        return step("clamp", input, min, max, into=into)
     return _between(input, min, max, into=into)
 
 

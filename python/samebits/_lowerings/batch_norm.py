@@ -1,5 +1,6 @@
 """Batch norm, which torch also makes instance norm of."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from samebits._core.errors import BadTypeError, BadValueError
 from samebits._core.native import raw
 from samebits._lowerings.formats import is_channels_last
 from samebits._lowerings.formulas import Formula, Value, where
-from samebits._lowerings.moments import Limits, drift, for_each_dtype
+from samebits._lowerings.moments import Limits, for_each_dtype
 from samebits._lowerings.operands import require
 from samebits._lowerings.table import lowers
 
@@ -58,18 +59,8 @@ def _batch_norm(input: Tensor, *rest: Any) -> Any:
     return result
 
 
-def _target(input: Tensor) -> Tensor | None:
-    """Memory with the strides of torch's result, unless a formula's would have those."""
-    if input.is_contiguous():
-        return None
-    if not is_channels_last(input):
-        return input.new_empty(input.shape)
-    last = torch.channels_last if input.dim() == 4 else torch.channels_last_3d
-    return (
-        None
-        if input.is_contiguous(memory_format=last)
-        else torch.empty_like(input, memory_format=last)
-    )
+def _flat(tensor: Any) -> Any:
+    return tensor if tensor is None or tensor.dim() == 1 else tensor.view(-1)
 
 
 def along_channels(input: Tensor, *values: Any) -> list[Any]:
@@ -84,15 +75,15 @@ def other_dims(input: Tensor) -> list[int]:
 
 
 _slope = Formula(lambda variance, eps, weight: (variance + eps).rsqrt() * weight)
-_evaluated = Formula(lambda x, mean, slope, bias: (x - mean).multiply_add(slope, bias))
-_squared_deviation = Formula(lambda x, mean: (d := x - mean) * d)
-_squared_rest = Formula(
-    lambda x, unit, centre, rest: (d := x.multiply_add(unit, -centre) - rest) * d
-)
+_mean = Formula(lambda total, terms: total / terms)
+_corrected = Formula(lambda centre, total, terms: centre + total / terms)
 
 
 @for_each_dtype
-def _suspects(limits: Limits, mean: Value, variance: Value, eps: Value) -> tuple[Value, Value]:
+def _suspects(
+    limits: Limits, mean: Value, squares: Value, terms: Value, eps: Value
+) -> tuple[Value, Value]:
+    variance = squares / terms
     # A channel with a larger mean and so small a variance is constant.
     too_small = (variance + eps < limits.smallest) & (abs(mean) < limits.epsilon)
     unit = limits.unit(~(variance + eps <= limits.largest), too_small)
@@ -101,36 +92,38 @@ def _suspects(limits: Limits, mean: Value, variance: Value, eps: Value) -> tuple
 
 @Formula
 def _chosen(
-    suspect: Value, mean: Value, variance: Value, centre: Value, rest: Value, right: Value
+    suspect: Value, mean: Value, squares: Value, centre: Value, total: Value, right: Value, terms: Value
 ) -> tuple[Value, Value, Value]:
     """The mean in two parts and the variance, of the channel times its unit."""
-    nearest = centre + rest
-    return where(suspect, nearest, mean), rest - (nearest - centre), where(suspect, right, variance)
+    rest = total / terms
+    variance = where(suspect, (right / terms - rest * rest).maximum(0), squares / terms)
+    return where(suspect, centre, mean), rest, variance
+
+
+def _moments(input: Tensor, last: bool, terms: int, eps: float) -> tuple[Tensor, ...]:
+    """A unit for each channel, and what `_chosen` gives."""
+    sums = functools.partial(raw["_channel_sums"], input, last)
+    mean = _mean(sums()[0], terms)
+    squares = sums(None, mean)[1]
+    suspect, unit = _suspects[input.dtype](mean, squares, terms, eps)
+    centre = _mean(sums(unit, None, None, suspect)[0], terms)
+    centre = _corrected(centre, sums(unit, centre, None, suspect)[0], terms)
+    return unit, *_chosen(suspect, mean, squares, centre, *sums(unit, centre, None, suspect), terms)
 
 
 @for_each_dtype
 def _line(
-    limits: Limits,
-    unit: Value,
-    centre: Value,
-    rest: Value,
-    variance: Value,
-    eps: Value,
-    weight: Value,
-    bias: Value,
-) -> tuple[Value, Value, Value, Value]:
-    """The channel's own scale, and the shift, slope and offset for the channel times its unit."""
+    limits: Limits, unit: Value, rest: Value, variance: Value, eps: Value, weight: Value, bias: Value
+) -> tuple[Value, Value, Value]:
+    """The channel's own scale, and the slope and the offset for the channel times its unit."""
     total = variance + eps * unit * unit
     counts = limits.is_normal(total) | ~(variance >= 0)  # Or the variance is nothing beside eps.
     slope = where(counts, total.rsqrt(), eps.rsqrt() / unit.maximum(1)) * weight
     offset = where(rest.equals(0), bias, (-rest).multiply_add(slope, bias))
-    return where(counts, total.rsqrt() * unit, eps.rsqrt()), -centre, slope, offset
+    return where(counts, total.rsqrt() * unit, eps.rsqrt()), slope, offset
 
 
 _unscaled = Formula(lambda centre, variance, unit: (centre / unit, variance / unit / unit))
-_trained = Formula(
-    lambda x, unit, shift, slope, offset: x.multiply_add(unit, shift).multiply_add(slope, offset)
-)
 _followed = Formula(lambda running, kept, value, share: value.multiply_add(share, running * kept))
 
 
@@ -146,31 +139,25 @@ def _native(
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     _check(input, training, weight, bias, running_mean, running_var)
-    dtype = require(input.dtype)
-    weight, bias = 1 if weight is None else weight, -0.0 if bias is None else bias
+    dtype, last = require(input.dtype), is_channels_last(input)
+    weight, bias, running_mean, running_var = map(_flat, (weight, bias, running_mean, running_var))
+    weight = 1 if weight is None else weight
     if not training:
-        line = along_channels(input, running_mean, _slope(running_var, eps, weight), bias)
-        return _evaluated(input, *line, into=_target(input)), input.new_empty(0), input.new_empty(0)
+        line = running_mean, _slope(running_var, eps, weight), bias
+        return raw["_channel_lines"](input, last, None, *line), input.new_empty(0), input.new_empty(0)
     if not input.numel():
         raise BadValueError(f"batch_norm: input must not be empty, got shape {tuple(input.shape)}")
 
-    dims, terms = other_dims(input), input.numel() // max(input.shape[1], 1)
-    mean = raw["mean"](input, dims, True)
-    variance = _squared_deviation.sum(input, mean, dim=dims, keepdim=True, mean=True)
-    suspect, unit = _suspects[dtype](mean, variance, eps)
-    centre = drift(suspect, input, dims, unit, 0)
-    rest = drift(suspect, input, dims, unit, centre)
-    right = _squared_rest.sum_where(suspect, input, unit, centre, rest, dim=dims, mean=True)
-    centre, rest, variance = _chosen(suspect, mean, variance, centre, rest, right)
-    affine = along_channels(input, weight, bias)
-    scale, *line = _line[dtype](unit, centre, rest, variance, eps, *affine)
-    result = _trained(input, unit, *line, into=_target(input))
+    terms = input.numel() // input.shape[1]
+    unit, centre, rest, variance = _moments(input, last, terms, eps)
+    scale, *affine = _line[dtype](unit, rest, variance, eps, weight, -0.0 if bias is None else bias)
+    result = raw["_channel_lines"](input, last, unit, centre, *affine)
     mean, variance = _unscaled(centre, variance, unit)
     if running_mean is not None:
         unbiased = momentum * terms / (terms - 1) if terms > 1 else math.nan
         for each, value, share in (running_mean, mean, momentum), (running_var, variance, unbiased):
-            _followed(each, 1 - momentum, value.view(each.shape), share, into=each)
-    return result, mean.view(-1), scale.view(-1)
+            _followed(each, 1 - momentum, value, share, into=each)
+    return result, mean, scale
 
 
 @lowers("_native_batch_norm_legit")
@@ -185,14 +172,13 @@ def _declared_evaluation(input: Tensor, *rest: Any) -> Any:
 
 
 @for_each_dtype
-def _frame(limits: Limits, mean: Value, scale: Value) -> tuple[Value, Value, Value, Value]:
+def _frame(limits: Limits, mean: Value, scale: Value) -> tuple[Value, Value, Value]:
     """The gradients are those of x · unit − centre, whose scale has a square that is in range."""
     too_small = (scale > limits.power(3 / 8)) & (abs(mean) < 1)
     unit = limits.unit(scale < limits.power(-3 / 8), too_small, 5 / 8)
-    return abs(mean * scale) > _FAR, unit, mean * unit, -(mean * unit)
+    return abs(mean * scale) > _FAR, unit, mean * unit
 
 
-_products = Formula(lambda grad, x, unit, shift: grad * x.multiply_add(unit, shift))
 _times = Formula(lambda a, b: a * b)
 
 
@@ -200,23 +186,17 @@ _times = Formula(lambda a, b: a * b)
 def _through_moments(
     products: Value,
     grads: Value,
-    rest: Value,
+    total: Value,
     scale: Value,
     unit: Value,
     weight: Value,
     terms: Value,
 ) -> tuple[Value, Value, Value, Value]:
     """The weight's gradient, and the terms of the input's."""
+    rest = total / terms
     of_weight = where(rest.equals(0), products, products - rest * grads) * (scale / unit)
     slope = -(of_weight / terms * (scale / unit))
-    return of_weight, scale * weight, slope, -(grads / terms) - rest * slope
-
-
-@Formula
-def _input_gradient(
-    x: Value, unit: Value, shift: Value, grad: Value, direct: Value, slope: Value, offset: Value
-) -> Value:
-    return (grad + x.multiply_add(unit, shift).multiply_add(slope, offset)) * direct
+    return of_weight, slope, -(grads / terms) - rest * slope, scale * weight
 
 
 @lowers("native_batch_norm_backward")
@@ -232,24 +212,21 @@ def _backward(
     eps: float,
     wanted: Sequence[bool],
 ) -> tuple[Any, Any, Any]:
-    dims, terms = other_dims(input), input.numel() // max(input.shape[1], 1)
-    if not training:
-        mean, scale = running_mean, _slope(running_var, eps, 1)
-    mean, scale, weight = along_channels(input, mean, scale, 1 if weight is None else weight)
-    of_input = of_weight = None
-    grads = raw["sum"](grad, dims, True) if training or wanted[2] else None
+    last, weight = is_channels_last(input), 1 if weight is None else _flat(weight)
+    sums = functools.partial(raw["_channel_sums"], input, last)
+    of_input = of_weight = of_bias = None
     if training:
-        is_far, unit, centre, shift = _frame[require(input.dtype)](mean, scale)
-        products = _products.sum(grad, input, unit, shift, dim=dims, keepdim=True)
-        rest = drift(is_far, input, dims, unit, centre)
-        of_weight, *line = _through_moments(products, grads, rest, scale, unit, weight, terms)
+        is_far, unit, centre = _frame[require(input.dtype)](mean, scale)
+        of_bias, products = sums(unit, centre, grad)
+        terms, total = input.numel() // max(input.shape[1], 1), sums(unit, centre, None, is_far)[0]
+        of_weight, *line, factor = _through_moments(products, of_bias, total, scale, unit, weight, terms)
         if wanted[0]:
-            of_input = _input_gradient(input, unit, shift, grad, *line, into=_target(input))
+            of_input = raw["_channel_lines"](input, last, unit, centre, *line, grad, factor)
     else:
+        scale = _slope(_flat(running_var), eps, 1)
         if wanted[0]:
-            of_input = _times(grad, _times(scale, weight))
-        if wanted[1]:
-            shift = _times(mean, -1)
-            of_weight = _times(_products.sum(grad, input, 1, shift, dim=dims, keepdim=True), scale)
-    of_channels = zip((of_weight, grads), wanted[1:], strict=True)
-    return of_input, *(each.view(-1) if is_wanted else None for each, is_wanted in of_channels)
+            of_input = _times(grad, *along_channels(input, _times(scale, weight)))
+        if wanted[1] or wanted[2]:
+            of_bias, products = sums(None, _flat(running_mean), grad)
+            of_weight = _times(products, scale)
+    return of_input, of_weight if wanted[1] else None, of_bias if wanted[2] else None

@@ -168,7 +168,7 @@ def _with_moving_moments(
 ) -> None:
     """Torch's second derivative of a norm is right, but its graph takes the moments for constants.
 
-    `tracked` gives the node's inputs with moments that follow, and `backward` the results from those.
+    `tracked` gives the node's inputs, with moments that follow. `backward` gives their results.
     """
     if getattr(_THREAD, "is_repeating", False):
         return
