@@ -28,9 +28,10 @@ void add_planes(Isa isa, const ChannelSumsJob& job, int64_t block, int64_t chann
   T sums[2] = {};
   if (job.wanted == nullptr || job.wanted[channel]) {
     const T* const grad = job.grad != nullptr ? terms_of(job.grad, buffer + kSumBlock) : nullptr;
-    SAMEBITS_FOR_ISA(isa, add_channel(terms_of(job.input, buffer), grad, static_cast<int>(positions.size()),
-                                      static_cast<const T*>(job.unit)[channel],
-                                      static_cast<const T*>(job.centre)[channel], sums));
+    SAMEBITS_FOR_ISA(
+        isa, add_channel(terms_of(job.input, buffer), grad, static_cast<int>(positions.size()),
+                         static_cast<const T*>(job.unit)[channel],
+                         static_cast<const T*>(job.centre)[channel], sums));
   }
   for (int i = 0; i < 2; ++i) {
     static_cast<T*>(job.out)[(i * count_blocks(terms) + block) * job.channels + channel] = sums[i];
@@ -42,8 +43,11 @@ void add(Context& context, const ChannelSumsJob& job) {
   constexpr int64_t kMostChannels = 512;  // Side by side.
   constexpr int64_t kUnit = 16;
   const int64_t blocks = count_blocks(job.outer * job.inner);
-  const int wanted = count_tasks(context.threads(), static_cast<double>(job.outer * job.channels * job.inner), kElementsPerTask);
-  const int64_t cuts = larger(ceil_div(job.channels, kMostChannels), blocks < int64_t{4} * wanted ? wanted : 1);
+  const int wanted =
+      count_tasks(context.threads(), static_cast<double>(job.outer * job.channels * job.inner),
+                  kElementsPerTask);
+  const int64_t cuts =
+      larger(ceil_div(job.channels, kMostChannels), blocks < int64_t{4} * wanted ? wanted : 1);
   const int64_t tiles = job.inner > 1 ? job.channels : smaller(cuts, ceil_div(job.channels, kUnit));
   const auto tasks = static_cast<int>(smaller(wanted, blocks * tiles));
   constexpr int64_t kRoom = int64_t{2} * numerics::kSumLanes * kMostChannels;
@@ -73,7 +77,8 @@ void run(Context& context, const ChannelSumsJob& job) {
 void run(Context& context, const ChannelLinesJob& job) {
   const int64_t width = job.inner > 1 ? job.inner : job.channels;
   visit_floating(job.dtype, [&]<class T>(T) {
-    parallel_items(context, job.outer * job.channels * job.inner / width, width, kElementsPerTask, 1,
+    parallel_items(context, job.outer * job.channels * job.inner / width, width, kElementsPerTask,
+                   1,
                    [&](Range rows) { SAMEBITS_FOR_ISA(context.isa(), draw_lines<T>(job, rows)); });
   });
 }

@@ -145,13 +145,16 @@ void PatchMatrix<T>::read_line(int64_t offset, Range positions, Range taps, Matr
   // Few channels would make slivers, so neighbouring offsets go together where their strides allow.
   constexpr int64_t kFewChannels = 32;
   const Axis& axis = patches_.axes[3];
-  if (patches_.channels >= kFewChannels || axis.dilation < 1 || taps_.sizes[0] < axis.offsets * patches_.channels) {
+  if (patches_.channels >= kFewChannels || axis.dilation < 1 ||
+      taps_.sizes[0] < axis.offsets * patches_.channels) {
     return read_offsets(offset, positions, taps, to);
   }
   const auto copy = [&](Range rows, Range columns) {
-    move(offset + (axis.start + rows.begin * axis.step) * axis.stride + columns.begin * tap_stride(),
-         axis.step * axis.stride, tap_stride(),
-         to.from(rows.begin - positions.begin, columns.begin - taps.begin), rows.size(), columns.size(), false);
+    move(
+        offset + (axis.start + rows.begin * axis.step) * axis.stride + columns.begin * tap_stride(),
+        axis.step * axis.stride, tap_stride(),
+        to.from(rows.begin - positions.begin, columns.begin - taps.begin), rows.size(),
+        columns.size(), false);
   };
   const Range whole = inside(axis, positions, axis.start, axis.start + axis.reach());
   copy(whole, taps);
@@ -159,7 +162,8 @@ void PatchMatrix<T>::read_line(int64_t offset, Range positions, Range taps, Matr
     clear(to.from(edge.begin - positions.begin, 0), edge.size(), taps.size());
     for (int64_t i = edge.begin; i < edge.end; ++i) {
       const int64_t first = axis.start + i * axis.step;
-      const Range offsets = inside({.size = axis.size, .step = axis.dilation}, {0, axis.offsets}, first, first);
+      const Range offsets =
+          inside({.size = axis.size, .step = axis.dilation}, {0, axis.offsets}, first, first);
       const int64_t begin = larger(taps.begin, offsets.begin * patches_.channels);
       copy({i, i + 1}, {begin, larger(begin, smaller(taps.end, offsets.end * patches_.channels))});
     }

@@ -21,8 +21,8 @@ struct ChannelJob {
   void* out = nullptr;
 };
 
-// With d the centred input, and g the gradient or else d: the sums of g and of g * d over each block
-// of numerics/sum.h. `out` is (2, blocks, channels).
+// With d the centred input, and g the gradient or else d: the sums of g and of g * d over each
+// block of numerics/sum.h. `out` is (2, blocks, channels).
 struct ChannelSumsJob : ChannelJob {
   const bool* wanted = nullptr;  // Or none. The channels that it leaves out may get any sums.
 };

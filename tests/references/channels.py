@@ -8,7 +8,9 @@ from tests.references.reductions import canonical, ordered_sum
 
 
 def _by_channel(images):
-    return np.moveaxis(images, 1, 0).reshape(images.shape[1], images.size // max(images.shape[1], 1))
+    return np.moveaxis(images, 1, 0).reshape(
+        images.shape[1], images.size // max(images.shape[1], 1)
+    )
 
 
 @np.errstate(all="ignore")
@@ -30,4 +32,7 @@ def check(case, result):
     slope, offset, grad, factor = rest
     line = fma(centred, slope[:, None], column(offset, -0.0))
     assert result.shape == x.shape
-    assert_same(_by_channel(result), canonical(line if grad is None else (_by_channel(grad) + line) * factor[:, None]))
+    assert_same(
+        _by_channel(result),
+        canonical(line if grad is None else (_by_channel(grad) + line) * factor[:, None]),
+    )

@@ -39,6 +39,9 @@ EXACT = {
     "floor": np.floor,
     "maximum": lambda a, b: _with_nans(a, b, np.where(a < b, b, a)),
     "minimum": lambda a, b: _with_nans(a, b, np.where(b < a, b, a)),
+    "clamp": lambda x, low, high: np.where(
+        high < (raised := np.where(x < low, low, x)), high, raised
+    ),
     "less": np.less,
     "less_or_equal": np.less_equal,
     "equal": np.equal,

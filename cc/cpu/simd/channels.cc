@@ -17,8 +17,9 @@ const T* from(const void* data, int64_t offset) {
 
 // Joins `Laps` rows that lie kSumLanes apart onto their lane, which spares its loads and stores.
 template <int Laps, bool HasGrad, class T>
-[[gnu::flatten, gnu::noinline]] void join_rows(const T* x, const T* g, int64_t stride, const T* unit, const T* centre,
-                                               int64_t width, T* sums, T* products) {
+[[gnu::flatten, gnu::noinline]] void join_rows(const T* x, const T* g, int64_t stride,
+                                               const T* unit, const T* centre, int64_t width,
+                                               T* sums, T* products) {
   for_each_stretch<T, 1>(width, [&](auto at) {
     auto sum = at.load(sums);
     auto product = at.load(products);
@@ -38,7 +39,8 @@ template <int Laps, bool HasGrad, class T>
 
 // `Rows` rows that share their numbers, which number(array, at) reads.
 template <int Rows, bool HasGrad, class T, class Number>
-SAMEBITS_INLINE void draw_rows(const ChannelLinesJob& job, int64_t row, int64_t width, const Number& number) {
+SAMEBITS_INLINE void draw_rows(const ChannelLinesJob& job, int64_t row, int64_t width,
+                               const Number& number) {
   const T* const x = from<T>(job.input, row * width);
   const T* const g = from<T>(job.grad, row * width);
   T* const out = static_cast<T*>(job.out) + row * width;
@@ -63,7 +65,8 @@ template <bool HasGrad, class T>
   };
   if (job.inner > 1) {
     for (int64_t row = rows.begin, channel = row % job.channels; row < rows.end; ++row) {
-      const Numbers own = numbers([&](const void* all) { return Vec<T>(static_cast<const T*>(all)[channel]); });
+      const Numbers own =
+          numbers([&](const void* all) { return Vec<T>(static_cast<const T*>(all)[channel]); });
       draw_rows<1, HasGrad, T>(job, row, job.inner, [&](auto) { return own; });
       channel = channel + 1 == job.channels ? 0 : channel + 1;
     }
@@ -74,14 +77,16 @@ template <bool HasGrad, class T>
   };
   constexpr int kRows = 4;
   int64_t row = rows.begin;
-  for (; row + kRows <= rows.end; row += kRows) draw_rows<kRows, HasGrad, T>(job, row, job.channels, by_lane);
+  for (; row + kRows <= rows.end; row += kRows)
+    draw_rows<kRows, HasGrad, T>(job, row, job.channels, by_lane);
   for (; row < rows.end; ++row) draw_rows<1, HasGrad, T>(job, row, job.channels, by_lane);
 }
 
 }  // namespace
 
 template <class T>
-[[gnu::flatten]] void add_channel(const T* input, const T* grad, int count, T unit, T centre, T (&sums)[2]) {
+[[gnu::flatten]] void add_channel(const T* input, const T* grad, int count, T unit, T centre,
+                                  T (&sums)[2]) {
   const auto d = [&](auto at) { return centred(at.load(input), at(unit), at(centre)); };
   const auto term = [&](auto at) { return grad != nullptr ? at.load(grad) : d(at); };
   sums[0] = reduce_stretches<numerics::Sum, T>(0, count, term);
@@ -98,20 +103,24 @@ void add_channels(const ChannelSumsJob& job, int64_t block, Range channels, T* l
   for (int64_t i = 0; i < 2 * half; ++i) lanes[i] = 0;
   for (int row = 0; row < rows;) {
     const bool is_long = row + kLaps * kSumLanes <= rows;
-    const auto join = job.grad != nullptr ? (is_long ? join_rows<kLaps, true, T> : join_rows<1, true, T>)
-                                          : (is_long ? join_rows<kLaps, false, T> : join_rows<1, false, T>);
+    const auto join = job.grad != nullptr
+                          ? (is_long ? join_rows<kLaps, true, T> : join_rows<1, true, T>)
+                          : (is_long ? join_rows<kLaps, false, T> : join_rows<1, false, T>);
     for (int lane = 0; lane < kSumLanes && row + lane < rows; ++lane) {
       const int64_t offset = (first + row + lane) * job.channels + channels.begin;
-      join(from<T>(job.input, offset), from<T>(job.grad, offset), job.channels, from<T>(job.unit, channels.begin),
-           from<T>(job.centre, channels.begin), width, lanes + lane * width, lanes + half + lane * width);
+      join(from<T>(job.input, offset), from<T>(job.grad, offset), job.channels,
+           from<T>(job.unit, channels.begin), from<T>(job.centre, channels.begin), width,
+           lanes + lane * width, lanes + half + lane * width);
     }
     row += (is_long ? kLaps : 1) * kSumLanes;
   }
   for (int i = 0; i < 2; ++i) {
-    T* const out = static_cast<T*>(job.out) + (i * numerics::count_blocks(job.outer) + block) * job.channels + channels.begin;
+    T* const out = static_cast<T*>(job.out) +
+                   (i * numerics::count_blocks(job.outer) + block) * job.channels + channels.begin;
     for_each_stretch<T, 1>(width, [&](auto at) {
       Vec<T> all[kSumLanes];
-      for (int lane = 0; lane < kSumLanes; ++lane) all[lane] = at.load(lanes + i * half + lane * width);
+      for (int lane = 0; lane < kSumLanes; ++lane)
+        all[lane] = at.load(lanes + i * half + lane * width);
       at.store(numerics::fold<numerics::Sum>(all), out);
     });
   }

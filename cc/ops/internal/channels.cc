@@ -13,8 +13,10 @@ namespace {
 
 class Channels {
  public:
-  Channels(Call& call, View input, bool channels_last) : call_(call), input_(call.floating("input", input)) {
-    SAMEBITS_CHECK(input.rank() > 1, "batch_norm: input must have shape (N, C, ...), got ", input.shape);
+  Channels(Call& call, View input, bool channels_last)
+      : call_(call), input_(call.floating("input", input)) {
+    SAMEBITS_CHECK(input.rank() > 1, "batch_norm: input must have shape (N, C, ...), got ",
+                   input.shape);
     strides = image_strides(input.shape, channels_last);
   }
 
@@ -44,7 +46,8 @@ class Channels {
  private:
   const void* dense(View view) const {
     bool is_dense = true;
-    for (int dim = 0; dim < view.rank(); ++dim) is_dense &= view.size(dim) == 1 || view.stride(dim) == strides[dim];
+    for (int dim = 0; dim < view.rank(); ++dim)
+      is_dense &= view.size(dim) == 1 || view.stride(dim) == strides[dim];
     if (is_dense) return view.data;
     TensorView copy = call_.scratch(view.shape);
     copy.strides = strides;
@@ -57,15 +60,16 @@ class Channels {
 };
 
 // The sums of ChannelSumsJob. Channels that are not `wanted` get zeros, and cost little.
-Values channel_sums(Context& context, View input, bool channels_last, Optional unit, Optional centre,
-                    Optional grad, Optional wanted) {
+Values channel_sums(Context& context, View input, bool channels_last, Optional unit,
+                    Optional centre, Optional grad, Optional wanted) {
   Call call(context, "batch_norm");
   const Channels channels(call, input, channels_last);
   const Dims shape = {input.size(1)};
   OptionalView flags;
   if (wanted) {
     call.check_shape("wanted", *wanted, shape);
-    SAMEBITS_CHECK_AS(kType, wanted->dtype == DType::kBool, "batch_norm: wanted must be bool, got ", wanted->dtype);
+    SAMEBITS_CHECK_AS(kType, wanted->dtype == DType::kBool, "batch_norm: wanted must be bool, got ",
+                      wanted->dtype);
     flags = call.contiguous(call.operand("wanted", *wanted));
   }
   const Tensor sums[] = {call.empty(shape), call.empty(shape)};
@@ -74,24 +78,27 @@ Values channel_sums(Context& context, View input, bool channels_last, Optional u
     return pack(sums[0], sums[1]);
   }
   ChannelSumsJob job = {channels.job(grad, unit, centre), flags ? flags->data_as<bool>() : nullptr};
-  const TensorView blocks = call.scratch({2, numerics::count_blocks(job.outer * job.inner), job.channels});
+  const TensorView blocks =
+      call.scratch({2, numerics::count_blocks(job.outer * job.inner), job.channels});
   job.out = blocks.data;
   call.run(job);
   for (int i = 0; i < 2; ++i) {
-    reduce_into(call, blocks.select(0, i), ReducedDims(call, blocks.shape.without(0), {0}), sums[i]);
+    reduce_into(call, blocks.select(0, i), ReducedDims(call, blocks.shape.without(0), {0}),
+                sums[i]);
     if (flags) map_into<numerics::Where>(call, sums[i], *flags, sums[i], 0.0);
   }
   return pack(sums[0], sums[1]);
 }
 
-Tensor channel_lines(Context& context, View input, bool channels_last, Optional unit, View centre, View slope,
-                     Optional offset, Optional grad, Optional factor) {
+Tensor channel_lines(Context& context, View input, bool channels_last, Optional unit, View centre,
+                     View slope, Optional offset, Optional grad, Optional factor) {
   Call call(context, "batch_norm");
   const Channels channels(call, input, channels_last);
   Tensor result = call.empty(input.shape, channels.strides, input.dtype);
   if (input.numel() == 0) return result;
   ChannelLinesJob job = {channels.job(grad, unit, centre), channels.numbers("slope", slope),
-                         channels.numbers("offset", offset, -0.0), grad ? channels.numbers("factor", factor, 1) : nullptr};
+                         channels.numbers("offset", offset, -0.0),
+                         grad ? channels.numbers("factor", factor, 1) : nullptr};
   job.out = result.data;
   call.run(job);
   return result;

@@ -29,7 +29,7 @@ const Primitives& primitives() {
              declare_optimizers,    declare_products,       declare_random,
              declare_ranges,        declare_rearrangements, declare_recurrent,
              declare_reductions,    declare_scan,           declare_scatter,
-             declare_selection,     declare_convolution, declare_channels,
+             declare_selection,     declare_convolution,    declare_channels,
          }) {
       declare(*all);
     }

@@ -92,7 +92,13 @@ def _suspects(
 
 @Formula
 def _chosen(
-    suspect: Value, mean: Value, squares: Value, centre: Value, total: Value, right: Value, terms: Value
+    suspect: Value,
+    mean: Value,
+    squares: Value,
+    centre: Value,
+    total: Value,
+    right: Value,
+    terms: Value,
 ) -> tuple[Value, Value, Value]:
     """The mean in two parts and the variance, of the channel times its unit."""
     rest = total / terms
@@ -113,7 +119,13 @@ def _moments(input: Tensor, last: bool, terms: int, eps: float) -> tuple[Tensor,
 
 @for_each_dtype
 def _line(
-    limits: Limits, unit: Value, rest: Value, variance: Value, eps: Value, weight: Value, bias: Value
+    limits: Limits,
+    unit: Value,
+    rest: Value,
+    variance: Value,
+    eps: Value,
+    weight: Value,
+    bias: Value,
 ) -> tuple[Value, Value, Value]:
     """The channel's own scale, and the slope and the offset for the channel times its unit."""
     total = variance + eps * unit * unit
@@ -144,7 +156,11 @@ def _native(
     weight = 1 if weight is None else weight
     if not training:
         line = running_mean, _slope(running_var, eps, weight), bias
-        return raw["_channel_lines"](input, last, None, *line), input.new_empty(0), input.new_empty(0)
+        return (
+            raw["_channel_lines"](input, last, None, *line),
+            input.new_empty(0),
+            input.new_empty(0),
+        )
     if not input.numel():
         raise BadValueError(f"batch_norm: input must not be empty, got shape {tuple(input.shape)}")
 
@@ -219,7 +235,9 @@ def _backward(
         is_far, unit, centre = _frame[require(input.dtype)](mean, scale)
         of_bias, products = sums(unit, centre, grad)
         terms, total = input.numel() // max(input.shape[1], 1), sums(unit, centre, None, is_far)[0]
-        of_weight, *line, factor = _through_moments(products, of_bias, total, scale, unit, weight, terms)
+        of_weight, *line, factor = _through_moments(
+            products, of_bias, total, scale, unit, weight, terms
+        )
         if wanted[0]:
             of_input = raw["_channel_lines"](input, last, unit, centre, *line, grad, factor)
     else:
