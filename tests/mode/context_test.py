@@ -59,7 +59,6 @@ class ContextTest(parameterized.TestCase):
         ("functional.linear(half, half)", "aten.linear is not covered for bfloat16"),
         ("x * 1j", "aten.mul is not covered for a complex number"),
         ("sparse * 2", "aten.mul is not covered for a sparse, nested or quantized tensor"),
-        ("functional.max_pool1d(x, 1)", "aten.max_pool2d_with_indices is not covered"),
         ("torch.vmap(functional.linear)(x, x)", "aten.linear is not covered under torch.func"),
         (
             "torch.func.grad(torch.matmul)(x[0], x[1])",

@@ -129,6 +129,28 @@ _CONVOLUTIONS = """
     torch._native_batch_norm_legit_no_training(m.T, v, v, *pos[0, :2].detach(), 0.1, 1e-5)[0]
 """
 
+_WINDOWS = """
+    F.max_pool1d(a, 2); F.max_pool2d(ties, 3, 2, 1, return_indices=True); F.avg_pool1d(a, 3, 2, 1)
+    F.max_pool3d(a[None], 2, 1, 1, (1, 2, 2), True); F.lp_pool2d(pos, 4, 2)
+    F.avg_pool2d(a[None], 3, 2, 1, True, False); F.avg_pool3d(a[None], 2, 1, divisor_override=3)
+    F.adaptive_avg_pool2d(a, (3, 7)); F.adaptive_avg_pool3d(a[None], 2)
+    F.adaptive_max_pool2d(ties, 3, True); F.adaptive_max_pool3d(a[None], (2, 5, 3))
+    F.fractional_max_pool2d(a, 2, 3, None, True, unit[:1, :3, :2].detach())
+    F.fractional_max_pool3d(a[None], (1, 2, 2), 2, None, True, unit[:1, :1, :3].detach())
+    F.max_unpool2d(*F.max_pool2d_with_indices(a[None], 2), 2, output_size=(4, 5))
+    F.max_unpool3d(*F.max_pool3d_with_indices(a[None], 2), 2, output_size=(3, 4, 5))
+    F.local_response_norm(a[None], 2, 0.5); F.fold(a, (2, 6), 2); F.unfold(a[None], 2, 2, 1)
+    F.interpolate(a, 7); F.interpolate(a[None], (9, 3)); F.interpolate(a[None, None], None, 1.7)
+    F.interpolate(a, 3, mode="nearest-exact"); F.interpolate(a[None], 7, mode="nearest-exact")
+    F.interpolate(a[None, None], 2, mode="nearest-exact"); F.interpolate(a, 3, mode="area")
+    F.interpolate(a, 8, mode="linear"); F.interpolate(a[None], None, (0.6, 2.0), "bilinear")
+    F.interpolate(a[None, None], 4, None, "trilinear", True)
+    F.interpolate(a[None], (3, 9), None, "bicubic")
+    F.interpolate(a[None], (2, 7), None, "bilinear", antialias=True)
+    F.interpolate(a[None], (3, 2), None, "bicubic", antialias=True)
+    F.interpolate(a[None], (6, 3), None, "lanczos", antialias=True)
+"""
+
 # Each kernel that the lowerings reach, on enough elements to share out.
 _LARGE = """
     (big * big.T[:1].T).tanh(); F.mish(big.T); (big > 0).to(big.dtype); big.double().float()
@@ -167,7 +189,7 @@ def _split(*texts):
 
 
 EXACT = _split(_FUNCTIONS, _ACTIVATIONS, _MOVES, _REDUCTIONS, _INDICES, _LAYERS, _LARGE)
-EXACT += _split(_CONVOLUTIONS)
+EXACT += _split(_CONVOLUTIONS, _WINDOWS)
 RANDOM = _split(_RANDOM)
 ALL = EXACT + RANDOM
 # Parsing a number obeys the rounding mode, which a test changes.

@@ -70,6 +70,7 @@ void declare_reductions(Primitives& all);
 void declare_scan(Primitives& all);
 void declare_scatter(Primitives& all);
 void declare_selection(Primitives& all);
+void declare_windows(Primitives& all);
 
 // Short names for a front's parameters.
 using View = const TensorView&;

@@ -32,6 +32,7 @@ FAMILIES = (
     "rows",
     "scatter",
     "selection",
+    "windows",
 )
 
 

@@ -19,9 +19,11 @@ from samebits._lowerings import (  # noqa: F401
     normalization,
     ordering,
     passing,
+    pooling,
     products,
     random,
     recurrent,
     reductions,
+    resampling,
     scattering,
 )

@@ -21,7 +21,7 @@ from samebits._lowerings.table import NotCoveredError, lowers
 _MASKS = (torch.bool, torch.uint8)
 
 
-def _write(
+def write_at(
     name: str,
     input: Tensor,
     dim: int,
@@ -111,7 +111,7 @@ def _index_put(
     values = values.expand((*before, *index.shape, *after)).reshape(*before, index.numel(), *after)
     index = index.reshape(index.numel(), *[1] * len(after))
     reduce = "sum" if accumulate else "last"
-    _write("index_put", view, at, index, values, reduce, view, span=span, wraps=True)
+    write_at("index_put", view, at, index, values, reduce, view, span=span, wraps=True)
     return target
 
 
@@ -127,7 +127,7 @@ def _put(
     if target.is_meta:
         return target
     terms = index.flatten(), source.flatten(), "sum" if accumulate else "last"
-    return _write("put", target, 0, *terms, target, span=max(input.dim(), 1), wraps=True)
+    return write_at("put", target, 0, *terms, target, span=max(input.dim(), 1), wraps=True)
 
 
 def _slices(
@@ -151,7 +151,7 @@ def _slices(
             f" dim {dim} for each of {tuple(index.shape)} indices, got {tuple(source.shape)}"
         )
     index = index.view(index.numel(), *[1] * (~dim % len(shape)))
-    return _write(name, input, dim, index, source, reduce, into, scale=scale)
+    return write_at(name, input, dim, index, source, reduce, into, scale=scale)
 
 
 @lowers("index_copy", moves=True)
@@ -194,7 +194,7 @@ def _elements(
         )
     elif shape != whole:
         source = source[tuple(map(slice, shape))]
-    return _write(name, input, dim, index, source, reduce, into, include_self=include_self)
+    return write_at(name, input, dim, index, source, reduce, into, include_self=include_self)
 
 
 @lowers("scatter", moves=True)
