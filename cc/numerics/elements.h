@@ -15,19 +15,27 @@ struct Half {
   static constexpr int kBias = (1 << (14 - kFraction)) - 1;
   static constexpr uint32_t kInfinity = 0x8000 - (1 << kFraction);
 
-  // The nearest to x, which is not NaN, with ties to even. Going by way of float would round twice.
-  SAMEBITS_INLINE static Half nearest(double x) {
-    constexpr int64_t kLowest = 1023 + 1 - kBias;
-    const double magnitude = at_most(abs(x), 0x1p200);
-    const int64_t own = std::bit_cast<int64_t>(magnitude) >> 52;
-    const int64_t exponent = own < kLowest ? kLowest : own;
-    // The last place of `shifter` is that of the result, so the addition does the rounding.
-    const int64_t shifter = (exponent + 52 - kFraction) << 52;
-    const int64_t units =
-        std::bit_cast<int64_t>(magnitude + std::bit_cast<double>(shifter)) - shifter;
-    const int64_t rounded = ((exponent - kLowest) << kFraction) + units;
-    const auto sign = static_cast<int64_t>(std::bit_cast<uint64_t>(x) >> 63 << 15);
-    return {static_cast<uint16_t>(sign | (rounded < kInfinity ? rounded : kInfinity))};
+  // The nearest to x, which is not NaN, with ties to even. A double that went by way of float would
+  // round twice.
+  template <std::floating_point T>
+  SAMEBITS_INLINE static Half nearest(T x) {
+    using Word = Bits<T>;
+    const auto word = std::bit_cast<Word>(x);
+    if constexpr (kIsSingle<T> && kBias == 127) {
+      return {static_cast<uint16_t>((word + 0x7fff + (word >> 16 & 1)) >> 16)};
+    } else {
+      constexpr int kDigits = kFractionBits<T>;
+      constexpr Word kLowest = std::numeric_limits<T>::max_exponent - kBias;
+      const T magnitude = at_most(abs(x), constant<T>(0x1p20F, 0x1p200));
+      const Word own = std::bit_cast<Word>(magnitude) >> kDigits;
+      const Word exponent = own < kLowest ? kLowest : own;
+      // The last place of `shifter` is that of the result, so the addition does the rounding.
+      const Word shifter = (exponent + kDigits - kFraction) << kDigits;
+      const Word units = std::bit_cast<Word>(magnitude + std::bit_cast<T>(shifter)) - shifter;
+      const Word rounded = ((exponent - kLowest) << kFraction) + units;
+      const Word sign = word >> (8 * sizeof(T) - 1) << 15;
+      return {static_cast<uint16_t>(sign | (rounded < kInfinity ? rounded : kInfinity))};
+    }
   }
 
   SAMEBITS_INLINE explicit operator float() const {

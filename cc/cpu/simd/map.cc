@@ -1,5 +1,6 @@
 #include "samebits/cpu/simd/map.h"
 
+#include "samebits/cpu/simd/halves.h"
 #include "samebits/cpu/simd/vec.h"
 #include "samebits/numerics/elements.h"
 #include "samebits/numerics/pointwise.h"
@@ -74,11 +75,21 @@ template <class T>
   }
 }
 
-// Plain loops, which the compiler vectorises.
+// The compiler vectorises the plain loop, but not with the instructions for half precision.
 template <class To, class From>
 [[gnu::flatten, gnu::noinline]] void convert(const From* __restrict from, To* __restrict to,
                                              int64_t count) {
-  for (int64_t i = 0; i < count; ++i) to[i] = numerics::convert<To>(from[i]);
+  constexpr int kStep = kLanes<float>;
+  int64_t i = 0;
+  if constexpr (numerics::kIsHalf<From> && std::is_same_v<To, float>) {
+    for (; i + kStep <= count; i += kStep) {
+      Register<float>::store(Halves<From>::load_exactly(from + i), to + i);
+    }
+  } else if constexpr (numerics::kIsHalf<To> && std::is_same_v<From, float>) {
+    for (; i + kStep <= count; i += kStep)
+      Halves<To>::store(Register<float>::load(from + i), to + i);
+  }
+  for (; i < count; ++i) to[i] = numerics::convert<To>(from[i]);
 }
 
 }  // namespace
