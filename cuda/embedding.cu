@@ -16,8 +16,8 @@ __global__ __launch_bounds__(kThreads) void look_up(const __grid_constant__ Look
 }  // namespace
 
 void run(Context& context, const LookUpJob& job) {
-  visit_floating(job.dtype, [&]<class T>(T) {
-    launch(context, look_up<numerics::Bits<T>>, threads_for(job.rows * job.width), job);
+  visit_word(job, [&]<class Word>(Word) {
+    launch(context, look_up<Word>, threads_for(job.rows * job.width), job);
   });
 }
 

@@ -13,8 +13,9 @@ template <class T>
 struct Map {
   MapJob job;
   T numbers[MapJob::kMaxNumbers];
-  bool in_packs[MapJob::kMaxTensors];  // Whether it is contiguous, aligned and of T.
-  bool narrow;                         // Whether every position and offset fits 32 bits.
+  bool in_packs[MapJob::kMaxTensors];       // Whether it is contiguous, aligned and of T.
+  bool in_half_packs[MapJob::kMaxTensors];  // The same, but in half precision.
+  bool narrow;                              // Whether every position and offset fits 32 bits.
 };
 
 // A thread's share of a job: up to one pack of neighbouring elements.
@@ -39,6 +40,21 @@ struct Share {
   int64_t first;
   int count;
 };
+
+// Calls function(H{}) with the type of a tensor in half precision, for a thread that has a whole
+// pack of it. Returns whether it did.
+template <class T, class Function>
+__device__ __forceinline__ bool visit_half_pack(const Share<T>& share, int tensor,
+                                                const Function& function) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (share.map.in_half_packs[tensor] && share.count == kPack<T>) {
+      share.map.job.tensors[tensor].dtype == DType::kFloat16 ? function(numerics::Float16{})
+                                                             : function(numerics::BFloat16{});
+      return true;
+    }
+  }
+  return false;
+}
 
 // Runs any program. Its registers lie in shared memory, which can be indexed at run time, and each
 // thread keeps to its own. Every branch goes one way for the whole launch, but at the job's end.
@@ -65,6 +81,16 @@ __global__ __launch_bounds__(kThreads, 1) void interpret(const __grid_constant__
       Pack<T>::load(share.template data<T>(value.index) + job.first + share.first).store(to);
       continue;
     }
+    const auto widen = [&]<class H>(H) {
+      const auto halves =
+          Pack<H, kPack<T>>::load(share.template data<H>(value.index) + job.first + share.first);
+      Pack<T> pack;
+      SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) {
+        pack.values[j] = numerics::convert<T>(halves.values[j]);
+      }
+      pack.store(to);
+    };
+    if (value.kind == Kind::kInput && visit_half_pack(share, value.index, widen)) continue;
 #pragma unroll 1
     for (int j = 0; j < share.count; ++j) {
       if (value.kind == Kind::kInput) {
@@ -89,12 +115,18 @@ __global__ __launch_bounds__(kThreads, 1) void interpret(const __grid_constant__
   for (int i = 0; i < job.tensor_count; ++i) {
     const MapJob::Operand& output = job.tensors[i];
     if (!output.is_output) continue;
+    const auto store_pack = [&]<class To>(To) {
+      Pack<To, kPack<T>> pack;
+      SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) {
+        pack.values[j] = numerics::convert<To>(read(output.value, j));
+      }
+      pack.store(share.template data<To>(i) + share.first);
+    };
     if (map.in_packs[i] && share.count == kPack<T>) {
-      Pack<T> pack;
-      SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) pack.values[j] = read(output.value, j);
-      pack.store(share.template data<T>(i) + share.first);
+      store_pack(T{});
       continue;
     }
+    if (visit_half_pack(share, i, store_pack)) continue;
 #pragma unroll 1
     for (int j = 0; j < share.count; ++j) {
       const int64_t at = share.offset(i, share.first + j);
@@ -156,12 +188,14 @@ auto direct_kernel(const Map<T>& map, numerics::TypeList<Formulas...> /*list*/) 
 
 template <class T>
 void map(const Context& context, const MapJob& job) {
-  Map<T> map{.job = job, .numbers = {}, .in_packs = {}, .narrow = true};
+  Map<T> map{.job = job, .numbers = {}, .in_packs = {}, .in_half_packs = {}, .narrow = true};
   for (int i = 0; i < job.number_count; ++i) map.numbers[i] = static_cast<T>(job.numbers[i]);
   for (int i = 0; i < job.tensor_count; ++i) {
     const MapJob::Operand& tensor = job.tensors[i];
-    map.in_packs[i] = tensor.dtype == job.dtype && tensor.memory.layout.is_contiguous() &&
-                      is_pack_aligned(tensor.memory.data) && job.first % kPack<T> == 0;
+    const bool is_packed = tensor.memory.layout.is_contiguous() &&
+                           is_pack_aligned(tensor.memory.data) && job.first % kPack<T> == 0;
+    map.in_packs[i] = is_packed && tensor.dtype == job.dtype;
+    map.in_half_packs[i] = is_packed && is_half(tensor.dtype);
     map.narrow &= tensor.memory.layout.fits_32_bits();
   }
   Launch shape = threads_for(ceil_div(job.count, kPack<T>));

@@ -27,7 +27,7 @@ __global__ __launch_bounds__(kThreads) void draw_packs(const __grid_constant__ D
     pack = whole ? Pack<T>::load(from) : Pack<T>::load_some(from, left);
   }
   uint64_t pairs[2];
-  numerics::philox_block(job.seed, job.stream, global_thread(), pairs);
+  numerics::philox_block(job.seed, job.stream, job.first / kPack<T> + global_thread(), pairs);
   SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) {
     constexpr int kWidth = 8 * sizeof(T);
     const auto bits = static_cast<numerics::Bits<T>>(pairs[j * kWidth / 64] >> j * kWidth % 64);

@@ -33,9 +33,9 @@ void look_up(Isa isa, const LookUpJob& job, Range rows) {
 }  // namespace
 
 void run(Context& context, const LookUpJob& job) {
-  visit_floating(job.dtype, [&]<class T>(T) {
+  visit_word(job, [&]<class Word>(Word) {
     parallel_items(context, job.rows, job.width, kElementsPerTask, 1,
-                   [&](Range rows) { look_up<T>(context.isa(), job, rows); });
+                   [&](Range rows) { look_up<Word>(context.isa(), job, rows); });
   });
 }
 

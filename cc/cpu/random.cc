@@ -25,7 +25,7 @@ void draw_range(Isa isa, const RandomJob& job, Range range) {
     arguments[0] = {uniform, -1};
     if (job.input != nullptr) arguments[1] = {static_cast<const T*>(job.input) + begin, -1};
     T* const out = static_cast<T*>(job.out) + begin;
-    SAMEBITS_FOR_ISA(isa, draw(job.seed, job.stream, begin, count, uniform));
+    SAMEBITS_FOR_ISA(isa, draw(job.seed, job.stream, job.first + begin, count, uniform));
     SAMEBITS_FOR_ISA(isa, map_random(job.formula, arguments, out, count));
   }
 }

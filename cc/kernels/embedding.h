@@ -20,4 +20,11 @@ struct LookUpJob {
 };
 SAMEBITS_DECLARE_JOB(LookUpJob);
 
+// Calls function(Word{}) with the unsigned integer that holds an element.
+template <class Function>
+void visit_word(const LookUpJob& job, const Function& function) {
+  const int64_t size = size_of(job.dtype);
+  size == 2 ? function(uint16_t{}) : size == 4 ? function(uint32_t{}) : function(uint64_t{});
+}
+
 }  // namespace samebits

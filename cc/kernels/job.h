@@ -27,6 +27,13 @@
 
 namespace samebits {
 
+constexpr bool is_half(DType dtype) {
+  return dtype == DType::kFloat16 || dtype == DType::kBFloat16;
+}
+
+// The dtype in which elements of a floating one are computed.
+constexpr DType arithmetic_of(DType dtype) { return is_half(dtype) ? DType::kFloat32 : dtype; }
+
 // Calls function(T{}) with the C++ type of `dtype`, which is float32 or float64.
 template <class Function>
 decltype(auto) visit_floating(DType dtype, const Function& function) {

@@ -16,6 +16,7 @@ struct RandomJob {
   DType dtype = DType::kFloat32;
   uint64_t seed = 0;
   uint64_t stream = 0;
+  int64_t first = 0;  // Where element 0 lies in the draw. It starts a block of Philox.
   int64_t count = 0;
   const void* input = nullptr;  // If the formula has one.
   void* out = nullptr;

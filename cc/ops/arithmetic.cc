@@ -13,6 +13,7 @@ Tensor binary(Context& context, const Operand& input, const Operand& other,
               const OptionalView& out) {
   Call call(context, Formula::kName, out);
   call.allow_in_place();
+  call.allow_half();
   Operand given[] = {input, other};
   SAMEBITS_CHECK_AS(kType, input.index() == 0 || other.index() == 0, call.name(),
                     ": input must be a tensor or an array, got a number");
@@ -54,6 +55,7 @@ Tensor divide_by_count(Context& context, const TensorView& input, int64_t count,
 Tensor clip_scale(Context& context, const TensorView& norm, double limit, double guard) {
   using namespace numerics;
   Call call(context, "clip_scale");
+  call.allow_half();
   const TensorView x = call.floating("input", norm);
   Tensor result = call.empty(x.shape);
   Map map(call, x.dtype, result.shape, result.strides);
@@ -64,12 +66,13 @@ Tensor clip_scale(Context& context, const TensorView& norm, double limit, double
 
 Tensor cast(Context& context, const TensorView& input, DType dtype) {
   Call call(context, "cast");
-  SAMEBITS_CHECK_AS(kType, dtype == DType::kFloat32 || dtype == DType::kFloat64,
-                    "cast: dtype must be float32 or float64, got ", dtype);
+  call.allow_half();
+  call.set_storage(dtype);  // Which checks it.
   const TensorView x =
       input.dtype == DType::kInt64 ? call.operand("input", input) : call.floating("input", input);
   Tensor result = call.empty(x.shape, dtype);
-  Map map(call, dtype, result.shape, result.strides);
+  const bool float32_would_round = is_half(dtype) && size_of(x.dtype) == 8;
+  Map map(call, float32_would_round ? DType::kFloat64 : dtype, result.shape, result.strides);
   // Within one dtype too, every NaN becomes the one that arithmetic stores.
   map.store(x.dtype == dtype ? map.apply<numerics::Multiply>(x, 1.0) : map.value(x), result);
   map.run();

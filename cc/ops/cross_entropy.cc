@@ -23,6 +23,7 @@ class Loss {
   Loss(Call& call, const TensorView& input, const TensorView& target,
        const CrossEntropyOptions& options)
       : call_(call), smoothing_(options.label_smoothing) {
+    call.allow_half();
     SAMEBITS_CHECK(0 <= smoothing_ && smoothing_ <= 1, call.name(),
                    ": label_smoothing must lie in [0, 1], got ", smoothing_);
     SAMEBITS_CHECK(input.rank() > 0 && input.size(input.rank() > 1 ? 1 : 0) > 0, call.name(),
@@ -49,9 +50,9 @@ class Loss {
   bool has_probabilities() const { return probabilities_.has_value(); }
 
   template <class T>
-  numerics::Targets<T> targets() const {
-    return {classes_, elements<T>(probabilities_), elements<T>(weight_),
-            static_cast<T>(1 - smoothing_),
+  numerics::Targets<T> targets(Pieces& piece) const {
+    return {classes_ != nullptr ? classes_ + piece.first() : nullptr, piece.read<T>(probabilities_),
+            elements<T>(weight_), static_cast<T>(1 - smoothing_),
             static_cast<T>(smoothing_ / static_cast<double>(logits_.size(-1)))};
   }
 
@@ -85,15 +86,15 @@ Tensor cross_entropy(Context& context, const TensorView& input, const TensorView
   Call call(context, "cross_entropy");
   const Loss loss(call, input, target, options);
   const bool reduced = options.reduction != LossReduction::kNone;
-  Tensor result = call.empty(reduced ? Dims{} : loss.shape());
+  Tensor result = call.empty(reduced ? Dims{} : loss.shape(), call.dtype());
   const TensorView losses = reduced ? call.scratch(loss.shape()) : TensorView(result);
-  run_rows(call, loss.rows(), [&]<class T>(T) {
-    return numerics::CrossEntropy<T>{loss.logits().data_as<T>(), loss.targets<T>(),
-                                     losses.data_as<T>()};
+  run_rows(call, loss.rows(), [&]<class T>(T, Pieces& piece) {
+    return numerics::CrossEntropy<T>{piece.read<T>(loss.logits()), loss.targets<T>(piece),
+                                     piece.by_row<T>(losses)};
   });
   if (reduced) reduce_into(call, losses, ReducedDims(call, losses.shape), result);
   if (options.reduction == LossReduction::kMean) loss.average(result, result);
-  return result;
+  return call.rounded(std::move(result));
 }
 
 CrossEntropyGradients cross_entropy_backward(Context& context, const TensorView& grad,
@@ -104,7 +105,7 @@ CrossEntropyGradients cross_entropy_backward(Context& context, const TensorView&
   SAMEBITS_CHECK(!for_target || loss.has_probabilities(),
                  "cross_entropy_backward: class indices have no gradient");
   const bool reduced = options.reduction != LossReduction::kNone;
-  TensorView g = call.contiguous(call.floating("grad", grad, reduced ? Dims{} : loss.shape()));
+  TensorView g = call.contiguous(call.wide("grad", grad, reduced ? Dims{} : loss.shape()));
   if (options.reduction == LossReduction::kMean) {
     const TensorView each = call.scratch({});
     loss.average(g, each);
@@ -114,14 +115,18 @@ CrossEntropyGradients cross_entropy_backward(Context& context, const TensorView&
   CrossEntropyGradients d = {call.empty(input.shape),
                              for_target ? call.empty(input.shape) : Tensor()};
   const auto rows_for = [&](const TensorView& result) {
-    return classes_last(result).is_contiguous() ? result : call.scratch(loss.logits().shape);
+    return classes_last(result).is_contiguous() ? result
+                                                : call.scratch(loss.logits().shape, result.dtype);
   };
   const TensorView dx = rows_for(d.input);
   const OptionalView dt = for_target ? rows_for(d.target) : OptionalView();
-  run_rows(call, loss.rows(), [&]<class T>(T) {
-    return numerics::CrossEntropyBackward<T>{
-        g.data_as<T>(),    reduced ? 0 : 1, loss.logits().data_as<T>(),
-        loss.targets<T>(), dx.data_as<T>(), elements<T>(dt)};
+  run_rows(call, loss.rows(), [&]<class T>(T, Pieces& piece) {
+    return numerics::CrossEntropyBackward<T>{reduced ? g.data_as<T>() : piece.by_row<T>(g),
+                                             reduced ? 0 : 1,
+                                             piece.read<T>(loss.logits()),
+                                             loss.targets<T>(piece),
+                                             piece.write<T>(dx),
+                                             piece.write<T>(dt)};
   });
   if (dx.data != d.input.data) call.copy(dx, classes_last(d.input));
   if (dt && dt->data != d.target.data) call.copy(*dt, classes_last(d.target));

@@ -11,6 +11,7 @@ template <class Gradient>
 Tensor backward(Context& context, const char* name, const TensorView& grad, const char* kept_name,
                 const TensorView& kept, const Gradient& gradient) {
   Call call(context, name);
+  call.allow_half();
   const TensorView value = call.floating(kept_name, kept);
   const TensorView weight = call.floating("grad", grad, value.shape);
   Tensor result = call.empty(value.shape);

@@ -10,6 +10,7 @@ namespace samebits {
 Tensor embedding(Context& context, const TensorView& input, const TensorView& weight,
                  const OptionalView& out) {
   Call call(context, "embedding", out);
+  call.allow_half();
   const TensorView table = call.floating("weight", weight);
   call.check_rank("weight", table, 2, "(num_embeddings, embedding_dim)");
   const std::span<int64_t> indices = read_indices(call, "input", input, table.size(0));
@@ -17,7 +18,7 @@ Tensor embedding(Context& context, const TensorView& input, const TensorView& we
   shape.push_back(table.size(1));
   Tensor result = call.result(shape);
   if (result.numel() > 0) {
-    call.run(LookUpJob{.dtype = call.dtype(),
+    call.run(LookUpJob{.dtype = call.storage(),
                        .rows = std::ssize(indices),
                        .width = table.size(1),
                        .indices = call.on_device(indices),
@@ -31,6 +32,7 @@ Tensor embedding_backward(Context& context, const TensorView& grad, const Tensor
                           int64_t rows, std::optional<int64_t> padding_idx,
                           bool scale_grad_by_freq) {
   Call call(context, "embedding_backward");
+  call.widen_half();
   SAMEBITS_CHECK(grad.rank() > 0 && grad.shape.drop_back(1) == input.shape,
                  "embedding_backward: grad must have the shape of input ", input.shape,
                  " and one more dim, got ", grad.shape);
@@ -40,7 +42,7 @@ Tensor embedding_backward(Context& context, const TensorView& grad, const Tensor
   const TensorView terms = call.contiguous(call.floating("grad", grad));
   Tensor result = call.empty({rows, terms.size(-1)});
   const std::span<int64_t> indices = read_indices(call, "input", input, rows, padding_idx);
-  if (result.numel() == 0) return result;
+  if (result.numel() == 0) return call.rounded(std::move(result));
 
   const int64_t count = std::ssize(indices);
   const Dims shape = {count, terms.size(-1)};
@@ -51,7 +53,7 @@ Tensor embedding_backward(Context& context, const TensorView& grad, const Tensor
                  terms.reshape(shape), result, /*dim=*/0, /*span=*/1);
   job.fills = true;
   call.run(job);
-  return result;
+  return call.rounded(std::move(result));
 }
 
 void declare_embedding(Primitives& all) {

@@ -13,10 +13,13 @@ template <template <class> class Formula>
 Tensor forward(Context& context, const char* name, const TensorView& input, int64_t dim,
                const OptionalView& out) {
   Call call(context, name, out);
+  call.allow_half();
   const RowShape rows = along(call, input.shape, dim);
   const TensorView x = call.contiguous(call.floating("input", input));
   Tensor result = call.result(x.shape);
-  run_rows(call, rows, [&]<class T>(T) { return Formula<T>{x.data_as<T>(), result.data_as<T>()}; });
+  run_rows(call, rows, [&]<class T>(T, Pieces& piece) {
+    return Formula<T>{piece.read<T>(x), piece.write<T>(result)};
+  });
   return call.finish(std::move(result));
 }
 
@@ -24,12 +27,14 @@ template <template <class> class Formula>
 Tensor backward(Context& context, const char* name, const TensorView& grad,
                 const TensorView& result, int64_t dim) {
   Call call(context, name);
+  call.allow_half();
   const RowShape rows = along(call, result.shape, dim);
   const TensorView y = call.contiguous(call.floating("result", result));
   const TensorView g = call.contiguous(call.floating("grad", grad, y.shape));
   Tensor dx = call.empty(y.shape);
-  run_rows(call, rows,
-           [&]<class T>(T) { return Formula<T>{g.data_as<T>(), y.data_as<T>(), dx.data_as<T>()}; });
+  run_rows(call, rows, [&]<class T>(T, Pieces& piece) {
+    return Formula<T>{piece.read<T>(g), piece.read<T>(y), piece.write<T>(dx)};
+  });
   return dx;
 }
 
@@ -51,6 +56,7 @@ Dims moments_shape(Dims shape, const Dims& normalized) {
 LayerNormResults normalize(Call& call, const TensorView& input, const Dims& normalized_shape,
                            const OptionalView& weight, const OptionalView& bias, double eps,
                            bool moments) {
+  call.allow_half();
   const RowShape rows = normalized_rows(call, input.shape, normalized_shape);
   const TensorView x = call.contiguous(call.floating("input", input));
   const OptionalView w = optional_dense(call, "weight", weight, normalized_shape);
@@ -59,18 +65,15 @@ LayerNormResults normalize(Call& call, const TensorView& input, const Dims& norm
   y.result = call.result(x.shape);
   if (moments) {
     for (Tensor* moment : {&y.mean, &y.scale}) {
-      *moment = call.empty(moments_shape(x.shape, normalized_shape));
+      *moment = call.empty(moments_shape(x.shape, normalized_shape), call.dtype());
       if (rows.size == 0) call.zero(*moment);
     }
   }
-  run_rows(call, rows, [&]<class T>(T) {
-    return numerics::LayerNorm<T>{x.data_as<T>(),
-                                  elements<T>(w),
-                                  elements<T>(b),
-                                  static_cast<T>(eps),
-                                  y.result.data_as<T>(),
-                                  static_cast<T*>(y.mean.data),
-                                  static_cast<T*>(y.scale.data)};
+  run_rows(call, rows, [&]<class T>(T, Pieces& piece) {
+    return numerics::LayerNorm<T>{piece.read<T>(x),         elements<T>(w),
+                                  elements<T>(b),           static_cast<T>(eps),
+                                  piece.write<T>(y.result), piece.by_row<T>(y.mean),
+                                  piece.by_row<T>(y.scale)};
   });
   y.result = call.finish(std::move(y.result));
   return y;
@@ -125,6 +128,7 @@ LayerNormGradients layer_norm_backward(Context& context, const TensorView& grad,
                                        const OptionalView& mean, const OptionalView& scale,
                                        bool for_weight, bool for_bias) {
   Call call(context, "layer_norm_backward");
+  call.allow_half();
   RowShape rows = normalized_rows(call, input.shape, normalized_shape);
   const TensorView x = call.contiguous(call.floating("input", input));
   const TensorView g = call.contiguous(call.floating("grad", grad, x.shape));
@@ -149,16 +153,20 @@ LayerNormGradients layer_norm_backward(Context& context, const TensorView& grad,
 
   LayerNormGradients d;
   d.input = call.empty(x.shape);
-  run_rows(call, rows, [&]<class T>(T) {
-    return numerics::LayerNormBackward<T>{.grad = g.data_as<T>(),
-                                          .input = x.data_as<T>(),
+  run_rows(call, rows, [&]<class T>(T, Pieces& piece) {
+    const auto part = [&](const OptionalView& terms) {
+      if (!terms || !rows.by_lane) return piece.write<T>(terms);
+      return terms->select(0, piece.first() / numerics::kSumBlock).template data_as<T>();
+    };
+    return numerics::LayerNormBackward<T>{.grad = piece.read<T>(g),
+                                          .input = piece.read<T>(x),
                                           .weight = elements<T>(w),
                                           .eps = static_cast<T>(eps),
-                                          .means = elements<T>(means),
-                                          .scales = elements<T>(scales),
-                                          .out = d.input.data_as<T>(),
-                                          .weight_terms = elements<T>(weight_terms),
-                                          .bias_terms = elements<T>(bias_terms),
+                                          .means = piece.by_row<T>(means),
+                                          .scales = piece.by_row<T>(scales),
+                                          .out = piece.write<T>(d.input),
+                                          .weight_terms = part(weight_terms),
+                                          .bias_terms = part(bias_terms),
                                           .by_lane = rows.by_lane};
   });
 
@@ -168,7 +176,7 @@ LayerNormGradients layer_norm_backward(Context& context, const TensorView& grad,
       reduce_into(call, terms, ReducedDims(call, kept, {1}), blocks);
       terms = blocks;
     }
-    Tensor total = call.empty(normalized_shape);
+    Tensor total = call.empty(normalized_shape, weight.value_or(input).dtype);
     reduce_into(call, terms, ReducedDims(call, terms.shape, {0}), total);
     return total;
   };
@@ -188,8 +196,8 @@ void declare_normalization(Primitives& all) {
   const std::string rows = "Tensor input, SymInt[] normalized_shape, Tensor? weight, ";
   const std::string wanted = ", bool for_weight, bool for_bias) -> (Tensor, Tensor, Tensor)";
   const std::string gradients =
-      "each = new(input, normalized_shape); new(input), each if for_weight else None, new(each) if "
-      "for_bias else None";
+      "each = new(input if weight is None else weight, normalized_shape); new(input), each if "
+      "for_weight else None, new(each) if for_bias else None";
   all.declare(
       {"layer_norm(" + rows + "Tensor? bias, float eps, Tensor? out) -> Tensor", "new(input)"},
       layer_norm);
@@ -206,7 +214,7 @@ void declare_normalization(Primitives& all) {
   all.declare(
       {"_layer_norm(" + rows + "Tensor? bias, float eps) -> (Tensor, Tensor, Tensor)",
        "moments = reduced(input.shape, range(-len(normalized_shape), 0), True); new(input), "
-       "new(input, moments), new(input, moments)"},
+       "new(input, moments, arithmetic(input)), new(input, moments, arithmetic(input))"},
       +[](Context& context, View input, const Dims& shape, Optional weight, Optional bias,
           double eps) {
         const auto y = layer_norm_with_moments(context, input, shape, weight, bias, eps);

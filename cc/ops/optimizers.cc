@@ -31,7 +31,9 @@ class Update final : public Map {
   };
 
   Update(Call& call, const TensorView& param)
-      : Map(call, param.dtype, param.shape, param.strides), call_(call), shape_(param.shape) {}
+      : Map(call, param.dtype, param.shape, param.strides), call_(call), shape_(param.shape) {
+    call.allow_half();
+  }
 
   Updated updated(const char* argument, const TensorView& view) {
     call_.check_writable(argument, view);

@@ -2,35 +2,60 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <optional>
 
 #include "samebits/kernels/random.h"
+#include "samebits/numerics/elements.h"
 #include "samebits/numerics/random.h"
-#include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/map.h"
+#include "samebits/ops/internal/pieces.h"
 #include "samebits/ops/internal/primitive.h"
 #include "samebits/ops/internal/random_key.h"
 
 namespace samebits {
 namespace {
 
+// No element exceeds `top`, if there is one.
 template <class Formula>
-Tensor draw(Call& call, RandomKey key, const void* input, Tensor result,
-            std::initializer_list<double> scalars) {
+Tensor draw(Call& call, RandomKey key, const OptionalView& input, Tensor result,
+            std::initializer_list<double> scalars, std::optional<double> top = {}) {
+  if (result.numel() == 0) return call.finish(std::move(result));
   RandomJob job{.formula = numerics::RandomFormulas::index_of<Formula>(),
-                .dtype = result.dtype,
+                .dtype = call.dtype(),
                 .seed = key.seed,
-                .stream = key.stream,
-                .count = result.numel(),
-                .input = input,
-                .out = result.data};
+                .stream = key.stream};
   std::ranges::copy(scalars, job.scalars);
-  if (job.count > 0) call.run(job);
+  for (Pieces piece(call, {result.numel(), 1, 1}); piece.next();) {
+    job.first = piece.first();
+    job.count = piece.shape().outer;
+    job.input = piece.read<void>(input);
+    job.out = piece.write<void>(result);
+    call.run(job);
+    if (top) {
+      const TensorView drawn(job.out, job.dtype, {job.count}, call.device());
+      map_into<numerics::Minimum>(call, drawn, drawn, *top);
+    }
+  }
   return call.finish(std::move(result));
 }
 
 void start_factory(Call& call, DType dtype, Device device) {
-  SAMEBITS_CHECK_AS(kType, dtype == DType::kFloat32 || dtype == DType::kFloat64, call.name(),
-                    ": dtype must be float32 or float64, got ", dtype);
+  call.set_storage(dtype);
   call.set_device(device);
+}
+
+// The largest number of a half type below `high` as that is rounded, or `low` if that is larger.
+// NaN unless both fit the type.
+template <class Half>
+double top_of(double low, double high) {
+  const auto bottom = static_cast<float>(Half::nearest(low));
+  Half top = Half::nearest(high);
+  if (!std::isfinite(bottom) || !std::isfinite(static_cast<float>(top))) {
+    return std::numeric_limits<double>::quiet_NaN();
+  }
+  top.bits = static_cast<float>(top) > 0 ? top.bits - 1 : (top.bits | 0x8000) + 1;
+  return std::max(bottom, static_cast<float>(top));
 }
 
 }  // namespace
@@ -42,11 +67,18 @@ Tensor rand(Context& context, RandomKey key, const Dims& shape,
   start_factory(call, dtype, device);
   const double low = distribution.low;
   const double high = distribution.high;
-  const bool finite = visit_floating(
-      dtype, [&]<class T>(T) { return std::isfinite(static_cast<T>(high) - static_cast<T>(low)); });
+  bool finite = visit_floating(call.dtype(), [&]<class T>(T) {
+    return std::isfinite(static_cast<T>(high) - static_cast<T>(low));
+  });
+  std::optional<double> top;
+  if (finite && is_half(dtype)) {
+    top = dtype == DType::kFloat16 ? top_of<numerics::Float16>(low, high)
+                                   : top_of<numerics::BFloat16>(low, high);
+    finite = std::isfinite(*top);
+  }
   SAMEBITS_CHECK(low <= high && finite, "rand: the bounds must be in order and a finite ", dtype,
                  " apart, got ", low, " and ", high);
-  return draw<numerics::Uniform>(call, key, nullptr, call.result(shape, dtype), {low, high});
+  return draw<numerics::Uniform>(call, key, {}, call.result(shape, dtype), {low, high}, top);
 }
 
 Tensor randn(Context& context, RandomKey key, const Dims& shape,
@@ -68,9 +100,9 @@ Tensor randn(Context& context, RandomKey key, const Dims& shape,
   };
   const double span = place(d.high) - place(d.low);
   const double step =
-      visit_floating(dtype, []<class T>(T) -> double { return numerics::kUniformStep<T>; });
+      visit_floating(call.dtype(), []<class T>(T) -> double { return numerics::kUniformStep<T>; });
   return draw<numerics::Normal>(
-      call, key, nullptr, call.result(shape, dtype),
+      call, key, {}, call.result(shape, dtype),
       {place(d.low) + span * (step / 2), span, d.mean, d.deviation, d.low, d.high});
 }
 
@@ -78,10 +110,10 @@ Tensor dropout(Context& context, RandomKey key, const TensorView& input, double 
                const OptionalView& out) {
   Call call(context, "dropout", out);
   call.allow_in_place();
+  call.allow_half();
   SAMEBITS_CHECK(0 <= p && p <= 1, "dropout: p must lie in [0, 1], got ", p);
   const TensorView x = call.contiguous(call.floating("input", input));
-  return draw<numerics::Dropout>(call, key, x.data, call.result(x.shape),
-                                 {p, p < 1 ? 1 / (1 - p) : 0});
+  return draw<numerics::Dropout>(call, key, x, call.result(x.shape), {p, p < 1 ? 1 / (1 - p) : 0});
 }
 
 void declare_random(Primitives& all) {

@@ -8,6 +8,7 @@ namespace samebits {
 RecurrentResult lltm_cell(Context& context, const TensorView& input, const TensorView& weights,
                           const TensorView& bias, const State& state, bool for_backward) {
   Call call(context, "lltm_cell");
+  call.widen_half();
   const TensorView x = call.floating("input", input);
   call.check_rank("input", x, 2, "(batch, features)");
   return Layer(call, weights, bias)
@@ -18,6 +19,7 @@ RecurrentResult lltm(Context& context, const TensorView& input, const TensorView
                      const TensorView& bias, const State& state, const SequenceLayout& layout,
                      bool for_backward) {
   Call call(context, "lltm");
+  call.widen_half();
   const TensorView x = call.floating("input", input);
   if (!layout.batch_sizes) call.check_rank("input", x, 3, "(steps, batch, features)");
   return Layer(call, weights, bias).forward(call, x, state, {"h0", "c0"}, layout, for_backward);
@@ -27,6 +29,7 @@ LltmGradients lltm_backward(Context& context, const ResultGradients& grad, const
                             const TensorView& input, const TensorView& weights,
                             const TensorView& bias, const SequenceLayout& layout, Wanted wanted) {
   Call call(context, "lltm_backward");
+  call.widen_half();
   const TensorView x = call.floating("input", input);
   const Layer layer(call, weights, bias);
   Tensor d_weights;
@@ -40,13 +43,14 @@ LltmGradients lltm_backward(Context& context, const ResultGradients& grad, const
   }
   auto [d_input, d_h, d_c] = layer.backward(call, grad, saved, x, layout, wanted.input,
                                             std::span(&to, wanted.weights ? 1 : 0));
-  return {d_input, d_h, d_c, d_weights, d_bias};
+  return {d_input, d_h, d_c, call.rounded(d_weights), call.rounded(d_bias)};
 }
 
 RecurrentResult rnn(Context& context, Cell cell, const TensorView& input,
                     std::span<const RnnWeights> directions, const State& state,
                     const SequenceLayout& layout, bool for_backward) {
   Call call(context, cell == Cell::kGru ? "gru" : "lstm");
+  call.widen_half();
   const TensorView x = call.floating("input", input);
   return Layer(call, cell, directions).forward(call, x, state, {"h0", "c0"}, layout, for_backward);
 }
@@ -56,6 +60,7 @@ RnnGradients rnn_backward(Context& context, Cell cell, const ResultGradients& gr
                           std::span<const RnnWeights> directions, const SequenceLayout& layout,
                           Wanted wanted) {
   Call call(context, cell == Cell::kGru ? "gru_backward" : "lstm_backward");
+  call.widen_half();
   const TensorView x = call.floating("input", input);
   const Layer layer(call, cell, directions);
   RnnGradients result;
@@ -71,6 +76,9 @@ RnnGradients rnn_backward(Context& context, Cell cell, const ResultGradients& gr
   }
   auto [d_input, d_h, d_c] =
       layer.backward(call, grad, saved, x, layout, wanted.input, std::span(to.data(), count));
+  for (auto& direction : result.weights) {
+    for (Tensor& each : direction) each = call.rounded(std::move(each));
+  }
   result.input = std::move(d_input);
   result.h = std::move(d_h);
   result.c = std::move(d_c);
@@ -165,7 +173,7 @@ void declare_recurrent(Primitives& all) {
   const std::string layout =
       ", Tensor? lengths, Tensor? batch_sizes, Tensor? unsorted_indices, bool batch_first";
   const std::string keep = ", bool keep) -> (Tensor, Tensor, Tensor, Tensor)";
-  const std::string forward = "output, h, c, new(input, kept) if keep else None";
+  const std::string forward = "output, h, c, new(input, kept, arithmetic(input)) if keep else None";
   const auto declare = [&](const std::string& name, std::initializer_list<std::string> weights,
                            const std::string& shapes, auto front, auto front_of_backward) {
     std::string parameters;

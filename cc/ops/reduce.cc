@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <string>
 
 #include "samebits/ops/internal/map.h"
 #include "samebits/ops/internal/map_sum.h"
@@ -15,12 +16,14 @@ namespace {
 template <class Reduction = numerics::Sum>
 Tensor sum_or_mean(Call& call, const TensorView& input, const Dims& dims, bool keepdim,
                    bool divide) {
+  call.allow_half();
   const TensorView x = call.floating("input", input);
   const ReducedDims reduced(call, x.shape, dims);
   Tensor result = call.result(reduced.result_shape(keepdim));
-  reduce_into<Reduction>(call, x, reduced, result);
+  const TensorView totals = divide ? for_totals(call, result) : result;
+  reduce_into<Reduction>(call, x, reduced, totals);
   if (divide)
-    map_into<numerics::Divide>(call, result, result, static_cast<double>(reduced.terms()));
+    map_into<numerics::Divide>(call, result, totals, static_cast<double>(reduced.terms()));
   return call.finish(std::move(result));
 }
 
@@ -54,14 +57,18 @@ Tensor two_norm(Call& call, const TensorView& x, const ReducedDims& reduced, boo
     for (int place = dim; place > kept; --place) rows = rows.transpose(place - 1, place);
     ++kept;
   }
-  if (!rows.is_contiguous() && !may_hold_true(call, out_of_range(call, totals, reduced.terms()))) {
+  const bool needs_copy = !rows.is_contiguous() || is_half(rows.dtype);
+  if (needs_copy && !may_hold_true(call, out_of_range(call, totals, reduced.terms()))) {
     map_into<numerics::Sqrt>(call, result, totals);
     return result;
   }
   rows = call.contiguous(rows);
-  run_rows(call, {result.numel(), reduced.terms(), 1}, [&]<class T>(T) {
-    return numerics::RootOfSquares<T>{rows.data_as<T>(), totals.data_as<T>(), result.data_as<T>()};
+  const TensorView norms = for_totals(call, result);
+  run_rows(call, {result.numel(), reduced.terms(), 1}, [&]<class T>(T, Pieces& piece) {
+    return numerics::RootOfSquares<T>{piece.read<T>(rows), piece.by_row<T>(totals),
+                                      piece.by_row<T>(norms)};
   });
+  if (norms.data != result.data) call.convert(norms, result);
   return result;
 }
 
@@ -69,8 +76,9 @@ Tensor two_norm(Call& call, const TensorView& x, const ReducedDims& reduced, boo
 Tensor other_norm(Call& call, const TensorView& x, double p, const Dims& dims, bool keepdim) {
   using numerics::MagnitudePower;
   const ReducedDims reduced(call, x.shape, dims);
+  const std::string in = "in " + std::string(info(call.dtype()).name) + "; ";
   Tensor result =
-      sum_of_program(call, "magnitude_power $0 $1; store %0;", x.dtype, {x, p}, dims, keepdim);
+      sum_of_program(call, in + "magnitude_power $0 $1; store %0;", x.dtype, {x, p}, dims, keepdim);
   const TensorView norms = result.reshape(reduced.result_shape(/*keepdim=*/true));
   const TensorView wrong = out_of_range(call, norms, reduced.terms());
   map_into<MagnitudePower>(call, norms, norms, 1 / p);
@@ -78,7 +86,7 @@ Tensor other_norm(Call& call, const TensorView& x, double p, const Dims& dims, b
 
   const TensorView tops = call.scratch(norms.shape);
   reduce_into<numerics::LargestMagnitude>(call, x, reduced, tops);
-  const Tensor totals = sum_of_program(call, "divide $0 $1; magnitude_power %0 $2; store %1;",
+  const Tensor totals = sum_of_program(call, in + "divide $0 $1; magnitude_power %0 $2; store %1;",
                                        x.dtype, {x, tops, p}, dims, /*keepdim=*/true);
   Map map(call, x.dtype, norms.shape, norms.strides);
   const Map::Value total = map.value(totals);
@@ -108,11 +116,12 @@ Tensor mean(Context& context, const TensorView& input, const Dims& dims, bool ke
 
 Tensor norm(Context& context, const TensorView& input, double p, const Dims& dims, bool keepdim) {
   Call call(context, "norm");
+  call.allow_half();
   SAMEBITS_CHECK(p > 0, "norm: the order must be positive, got ", p);
   const TensorView x = call.floating("input", input);
   const ReducedDims reduced(call, x.shape, dims);
   if (p == 2) return two_norm(call, x, reduced, keepdim);
-  if (p != 1 && !std::isinf(p)) return other_norm(call, x, p, dims, keepdim);
+  if (p != 1 && !std::isinf(p)) return call.rounded(other_norm(call, x, p, dims, keepdim));
   Tensor result = call.empty(reduced.result_shape(keepdim));
   if (p == 1) {
     reduce_into<numerics::SumOfMagnitudes>(call, x, reduced, result);

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "samebits/core/dlpack.h"
+#include "samebits/kernels/job.h"
 
 namespace samebits::python {
 namespace {
@@ -14,8 +15,6 @@ std::string text_of(PyObject* string) {
   if (text == nullptr) throw PythonError();
   return {text, static_cast<size_t>(size)};
 }
-
-bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
 
 bool is_bfloat16(const Object& numpy_dtype) {
   const Object name_of = import("samebits._core.dtypes").attribute("name_of");

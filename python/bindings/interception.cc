@@ -33,7 +33,7 @@ class Suspension {
 };
 
 // What a call's arguments hold, from the least trouble up.
-enum class Holds : uint8_t { kIntegers, kFloats, kSomethingElse };
+enum class Holds : uint8_t { kIntegers, kFloats, kHalves, kSomethingElse };
 
 Holds survey_tensor(PyObject* object) {
   DLTensor tensor{};
@@ -48,11 +48,12 @@ Holds survey_tensor(PyObject* object) {
   }
   const uint8_t code = tensor.dtype.code;
   if (code == kDLFloat && tensor.dtype.bits >= 32) return Holds::kFloats;
+  if ((code == kDLFloat || code == kDLBfloat) && tensor.dtype.bits == 16) return Holds::kHalves;
   return code == kDLInt || code == kDLUInt || code == kDLBool ? Holds::kIntegers
                                                               : Holds::kSomethingElse;
 }
 
-// `known` maps the usual dtypes, devices, layouts and memory formats to whether they are floating.
+// `known` maps the usual dtypes, devices, layouts and memory formats to the number of a Holds.
 Holds survey(const Torch& torch, PyObject* known, PyObject* object) {
   if (torch.is_tensor(object)) return survey_tensor(object);
   if (PyFloat_Check(object)) return Holds::kFloats;
@@ -68,9 +69,8 @@ Holds survey(const Torch& torch, PyObject* known, PyObject* object) {
       most = std::max(most, survey(torch, known, value));
     }
   } else {
-    PyObject* const is_floating = PyDict_GetItem(known, object);
-    if (is_floating != Py_False)
-      most = is_floating == Py_True ? Holds::kFloats : Holds::kSomethingElse;
+    PyObject* const kind = PyDict_GetItem(known, object);
+    most = kind == nullptr ? Holds::kSomethingElse : static_cast<Holds>(PyLong_AsLong(kind));
   }
   return most;
 }
@@ -89,7 +89,17 @@ Object take_exception() {
 }
 
 // A kernel's state is a list. It starts as `make_kernel`'s arguments, and its plan follows.
-enum Slot : uint8_t { kKeys, kThread, kKnown, kPlan, kForIntegers, kForFloats, kCareful, kRecover };
+enum Slot : uint8_t {
+  kKeys,
+  kThread,
+  kKnown,
+  kPlan,
+  kForIntegers,
+  kForFloats,
+  kForHalves,
+  kCareful,
+  kRecover
+};
 
 PyObject* run_kernel(PyObject* state, PyObject* args, PyObject* kwargs) {
   const auto slot = [&](int which) { return PyList_GET_ITEM(state, which); };

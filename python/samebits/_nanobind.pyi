@@ -19,15 +19,16 @@ def freeze(weights: dict[str, Any], /) -> Any:
     """
 
 def kernel(
-    keys: tuple[int, ...], thread: Any, usual: dict[Any, bool], plan: Callable[[], Any], /
+    keys: tuple[int, ...], thread: Any, usual: dict[Any, int], plan: Callable[[], Any], /
 ) -> Callable[..., Any]:
     """A kernel for torch's dispatcher, which runs with up to two dispatch keys out of force.
 
-    Its first call asks `plan` for four functions. A call whose arguments are plain goes to the
-    first if none is floating, and to the second if one is float32 or float64. Plain are numbers,
-    dense tensors on the CPU or CUDA, and the keys of `usual`, whose values say which are floating.
-    Any other call goes to the third, and so does every call while `thread.blocks` is empty. The
-    fourth takes over when one of the first two raises, with (exception, args[, kwargs]).
+    Its first call asks `plan` for five functions. A call whose arguments are plain goes to the
+    third if one is in half precision, or else to the second if one is floating, or else to the
+    first. Plain are numbers, dense tensors on the CPU or CUDA, and the keys of `usual`, whose
+    values are places among those three. Any other call goes to the fourth, and so does every call
+    while `thread.blocks` is empty. The fifth takes over when one of the first three raises, with
+    (exception, args[, kwargs]).
     """
 
 def suspended(keys: tuple[int, ...], function: Callable[..., Any], /) -> Callable[..., Any]:

@@ -122,7 +122,7 @@ def test_meta_tensors_give_shapes():
         (1.0, TypeError, "input must be a tensor or an array, got a float"),
         ("1", TypeError, "input must be a tensor or an array, got a string"),
         (object(), TypeError, "input cannot be of type object"),
-        (np.arange(3), TypeError, "input must be float32 or float64, got int64"),
+        (np.arange(3), TypeError, "input must be .*float32 or float64, got int64"),
         (np.array(["a"]), TypeError, "input is not a dense tensor"),
         (np.ma.masked_array(X), TypeError, "input is a masked array"),
         (np.zeros((1,) * 17), ValueError, "input can have at most 16 dims"),

@@ -54,9 +54,8 @@ class ContextTest(parameterized.TestCase):
         ("functional.conv1d(x[None], x[None])", "aten.convolution is not covered"),
         ("nn.BatchNorm1d(2)(x)", "aten.native_batch_norm is not covered"),
         ("nn.RNN(2, 2)(x)", "aten.rnn_tanh is not covered"),
-        ("x.half()", "aten._to_copy is not covered for float16"),
-        ("half + half", "aten.add is not covered for bfloat16"),
-        ("functional.linear(half, half)", "aten.linear is not covered for bfloat16"),
+        ("x.to(tiny.dtype)", "aten._to_copy is not covered for float8_e5m2"),
+        ("tiny == tiny", "aten.eq is not covered for float8_e5m2"),
         ("x * 1j", "aten.mul is not covered for a complex number"),
         ("sparse * 2", "aten.mul is not covered for a sparse, nested or quantized tensor"),
         ("torch.vmap(functional.linear)(x, x)", "aten.linear is not covered under torch.func"),
@@ -73,9 +72,9 @@ class ContextTest(parameterized.TestCase):
         ("torch.optim.RMSprop([x]).step()", "RMSprop.step is not covered"),
     )
     def test_gap(self, call, message):
-        x, half = torch.ones(2, 2), torch.ones(2, 2, dtype=torch.bfloat16)
+        x, tiny = torch.ones(2, 2), torch.ones(2, 2, dtype=torch.float8_e5m2)
         code = compile("\n" + call, "model.py", "eval")
-        names = globals() | {"x": x, "half": half, "sparse": x.to_sparse()}
+        names = globals() | {"x": x, "tiny": tiny, "sparse": x.to_sparse()}
         with samebits.reproducible(), self.assertRaises(samebits.Error) as raised:
             eval(code, names)
         self.assertIn(f"{message} (model.py:2)", str(raised.exception))
@@ -92,10 +91,10 @@ class ContextTest(parameterized.TestCase):
         exec(compile("gelu = lambda x: x.exp()", "/site-packages/lib/act.py", "exec"), library)
         code = compile("\ngelu(x)", "train.py", "eval")
         message = (
-            r"\(/site-packages/lib/act.py:1, called from train.py:2\). Load .* dtype=torch.float32"
+            r"\(/site-packages/lib/act.py:1, called from train.py:2\). Keep the real and imaginary"
         )
         with samebits.reproducible(), self.assertRaisesRegex(samebits.Error, message):
-            eval(code, library | {"x": torch.ones(1, dtype=torch.bfloat16)})
+            eval(code, library | {"x": torch.ones(1, dtype=torch.complex64)})
 
     def test_export_gives_a_program(self):
         model, x = nn.Sequential(nn.Linear(300, 2), nn.ReLU(), nn.Softmax(1)), torch.randn(3, 300)
@@ -205,14 +204,6 @@ class ContextTest(parameterized.TestCase):
         with samebits.reproducible():
             found = functional.linear(jagged, weight)
         assert_same(found.values(), samebits.linear(rows, weight))
-
-    def test_autocast_goes_first(self):
-        x = torch.randn(3, 300, dtype=torch.float64)
-        with samebits.reproducible(), torch.autocast("cpu"):
-            assert_same(functional.linear(x, x), samebits.linear(x.numpy(), x.numpy()))
-            self.assertRaisesRegex(
-                samebits.Error, "bfloat16", functional.linear, x.float(), x.float()
-            )
 
 
 class DispatchModeContextTest(ContextTest):

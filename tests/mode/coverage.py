@@ -11,7 +11,8 @@ _INTRODUCTION = """\
 is an ATen operator with all its overloads, in place and `out=` too. torch defines many others by
 these on every device, such as `softmax`, `layer_norm`, `einsum`, `reshape`, `cross_entropy_loss`
 and the `_foreach` operators. Those are covered if their parts are. **Any other operator is not
-covered**, and neither is arithmetic in another floating dtype than float32 or float64.
+covered**, and neither is arithmetic in complex numbers or in floats of under 16 bits. What is
+covered in float32 is covered [in bfloat16 and float16](half.md) too.
 """
 
 _SECTIONS = {

@@ -44,11 +44,11 @@ class OptimizerTest(parameterized.TestCase):
             self.assertNotEqual(run(torch, contextlib.nullcontext()), expected)
 
     def test_gap_leaves_no_step_half_taken(self):
-        params = [torch.ones(2, dtype=dtype) for dtype in (torch.float32, torch.bfloat16)]
+        params = [torch.ones(2, dtype=dtype) for dtype in (torch.float32, torch.complex64)]
         for param in params:
             param.grad = param.clone()
         optimizer = torch.optim.SGD([{"params": [param]} for param in params], lr=0.5)
-        with samebits.reproducible(), self.assertRaisesRegex(samebits.Error, "SGD.step.*bfloat16"):
+        with samebits.reproducible(), self.assertRaisesRegex(samebits.Error, "SGD.step.*complex64"):
             optimizer.step()
         self.assertEqual([param[0] for param in params], [1, 1])
         self.assertIn("SGD.step", [gap.operator for gap in samebits.audit(optimizer.step).gaps])

@@ -39,6 +39,7 @@ _FUNCTIONS = """
     index / 3; index * 0.5; index + a; index.sqrt(); a * True; a.float() * v.double()
     a.clone().add_(b).mul_(2).div_(pos).sub_(1).clamp_(max=9).exp_(); a.clone().relu_()
     torch.add(a.detach(), 1, out=a.new_empty(0))
+    unscaled(a, b); unscaled(a, 1 / ties); rescaled(v, 0, 1); rescaled(v, 0, 2); rescaled(v, 1, 2)
     torch.max(a.detach(), 1, out=(v.new_empty(0), rows.new_empty(0)))
 """
 
@@ -220,10 +221,26 @@ def _tracked(x, mean, variance):
     return torch.nn.functional.batch_norm(x, *running, training=True, momentum=0.3), *running
 
 
+def _unscaled(*grads):
+    grads = [each.detach().clone() for each in grads]
+    found, inverse = (
+        torch.full((), x, dtype=torch.float32, device=grads[0].device) for x in (0, 0.3)
+    )
+    torch._amp_foreach_non_finite_check_and_unscale_(grads, found, inverse)
+    return *grads, found
+
+
+def _rescaled(like, found, streak):
+    scale, found = (like.new_full((), x, dtype=torch.float32) for x in (1000.1, found))
+    streak = like.new_full((), streak, dtype=torch.int32)
+    return torch._amp_update_scale_(scale, streak, found, 1.7, 0.3, 3), streak
+
+
 def run(sample, tensors, seed=1):
     functional = torch.nn.functional
     names = {"torch": torch, "F": functional, "sdpa": functional.scaled_dot_product_attention}
     names |= {"grouped": _grouped, "tracked": _tracked}
+    names |= {"unscaled": _unscaled, "rescaled": _rescaled}
     torch.default_generator.manual_seed(seed)
     results = eval(_CODE[sample], names | tensors)
     return list(results) if isinstance(results, tuple) else [results]

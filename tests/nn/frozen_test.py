@@ -148,8 +148,8 @@ def test_errors():
         frozen(x[..., 1:])
     with pytest.raises(ValueError, match=r"h must have shape \(1, 4, 19\), got \(1, 3, 19\)"):
         frozen(x, (torch.zeros(1, 3, H), torch.zeros(1, 4, H)))
-    with pytest.raises(TypeError, match="must be float32 or float64"):
-        frozen.half()(x.half())
+    with pytest.raises(TypeError, match="must be float32 as input is, got float16"):
+        frozen.half()(x)
     with pytest.raises(TypeError, match="must be a recurrent layer"):
         nn.Frozen(torch.nn.LSTM(F, H))
 

@@ -122,7 +122,7 @@ class FunctionTest(parameterized.TestCase):
     @parameterized.parameters(
         (0, torch.zeros(3, 9), ValueError, r"input must have 2 features.*\(3, 9\)"),
         (0, torch.zeros(1, 3, 2), ValueError, r"input must have shape \(batch, features\)"),
-        (0, torch.zeros(3, 2).half(), TypeError, "input must be float32 or float64, got float16"),
+        (0, torch.zeros(3, 2).int(), TypeError, "input must be .*float32 or float64, got int32"),
         (1, torch.zeros(14, 7), ValueError, r"weights must have shape \(3 \* state_size"),
         (1, torch.zeros(15, 7).double(), TypeError, "weights must be float32 as input is"),
         (2, torch.zeros(15, 1), ValueError, r"bias must have shape \(1, 15\), got \(15, 1\)"),

@@ -98,7 +98,7 @@ class OptimizerTest(parameterized.TestCase):
     @parameterized.parameters("SGD", "AdamW")
     def test_a_bad_parameter_leaves_the_others_alone(self, name):
         for message, bad, grad in (
-            ("must be float32 or float64", torch.ones(2).half(), torch.ones(2).half()),
+            ("float32 or float64, got", torch.ones(2).cfloat(), torch.ones(2).cfloat()),
             ("gradient must be.*sparse", torch.ones(2), torch.ones(2).to_sparse()),
         ):
             good = torch.ones(2)

@@ -93,7 +93,7 @@ class ErrorTest(parameterized.TestCase):
         ({"input": torch.zeros(3, 2, 9)}, ValueError, "input must have 4 features"),
         ({"input": torch.zeros(4)}, ValueError, "input must have 2 or 3 dims"),
         ({"input": [[0.0] * 4]}, TypeError, "input must be a tensor, got list"),
-        ({"input": torch.zeros(3, 2, 4).bfloat16()}, TypeError, "got bfloat16; convert it"),
+        ({"input": torch.zeros(3, 2, 4).bfloat16()}, TypeError, "must be bfloat16 as input is"),
         ({"hx": torch.zeros(2, 2, 7)}, TypeError, r"a pair \(h, c\)"),
         ({"hx": (torch.zeros(1, 2, 7),) * 2}, ValueError, "h0 must have 2 rows in dim 0"),
         ({"hx": (torch.zeros(2, 3, 7),) * 2}, ValueError, r"h0 must have shape \(1, 2, 7\)"),

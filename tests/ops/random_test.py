@@ -118,7 +118,7 @@ print(samebits.fingerprint(samebits.dropout(x, generator=generator)))"""
             samebits.dropout(torch.ones(3), generator=generator)
 
     @parameterized.parameters(
-        ("dtype must be float32 or float64", lambda: samebits.rand(2, dtype=torch.int64)),
+        ("dtype must be a floating one", lambda: samebits.rand(2, dtype=torch.int64)),
         ("negative", lambda: samebits.randn(-2)),
         ("give the shape once", lambda: samebits.randn(2, size=[2])),
         ("gain must be finite", lambda: init.xavier_normal_(torch.empty(2, 2), math.nan)),

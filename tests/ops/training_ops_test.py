@@ -153,8 +153,8 @@ class CallTest(parameterized.TestCase):
     @parameterized.parameters(
         (IndexError, r"sum: dim must lie in \[-2, 1\], got 2", "sum", randn(2, 3), 2),
         (ValueError, "mean: dim 1 appears twice", "mean", randn(2, 3), (1, -1)),
-        (TypeError, "mean: input must be float32 or float64", "mean", CLASSES),
-        (TypeError, "softmax: dtype must be float32", "softmax", randn(2), 0, torch.int64),
+        (TypeError, "mean: input must be .*float32 or float64", "mean", CLASSES),
+        (TypeError, "softmax: dtype must be a floating one", "softmax", randn(2), 0, torch.int64),
         (IndexError, "softmax: dim must lie", "softmax", randn(2), 1),
         (ValueError, r"must end in normalized_shape \(2,\)", "layer_norm", randn(2, 3), [2]),
         (ValueError, r"weight must have shape \(3,\)", "layer_norm", randn(3), [3], randn(1)),

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tests.bits import assert_same
-from tests.references import wide
+from tests.references import halves, wide
 
 
 def canonical(x):
@@ -74,5 +74,7 @@ _EXACT = {
 def check(case, result):
     if case.operator == "norm":
         _check_norm(result, *case.arguments())
+    elif case.operator == "cast" and result.itemsize == 2:
+        assert_same(result, halves.narrowed(*case.arguments()))
     else:
         assert_same(result, canonical(_EXACT[case.operator](*case.arguments())))

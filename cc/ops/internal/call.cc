@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "samebits/ops/internal/map.h"
 #include "samebits/ops/internal/overlap.h"
 #include "samebits/ops/internal/tensor_allocator.h"
 
@@ -71,21 +72,35 @@ TensorView Call::operand(const char* argument, const TensorView& view) {
   return aligned(view);
 }
 
+void Call::set_storage(DType dtype) {
+  SAMEBITS_CHECK_AS(kType, info(dtype).kind == DTypeKind::kFloat, name_,
+                    ": dtype must be a floating one, got ", dtype);
+  storage_ = dtype;
+}
+
 void Call::check_floating(const char* argument, const TensorView& view) {
   if (dtype_source_ == nullptr) {
-    SAMEBITS_CHECK_AS(kType, view.dtype == DType::kFloat32 || view.dtype == DType::kFloat64, name_,
-                      ": ", argument, " must be float32 or float64, got ", view.dtype,
-                      "; convert it to one of those first");
+    const bool takes_half = halves_ != Halves::kRefused;
+    SAMEBITS_CHECK_AS(
+        kType, info(view.dtype).kind == DTypeKind::kFloat && (takes_half || !is_half(view.dtype)),
+        name_, ": ", argument, " must be ", takes_half ? "float16, bfloat16, " : "",
+        "float32 or float64, got ", view.dtype, "; convert it to one of those first");
     dtype_source_ = argument;
-    dtype_ = view.dtype;
+    storage_ = view.dtype;
   }
-  SAMEBITS_CHECK_AS(kType, view.dtype == dtype_, name_, ": ", argument, " must be ", dtype_, " as ",
-                    dtype_source_, " is, got ", view.dtype, "; convert one of them first");
+  SAMEBITS_CHECK_AS(kType, view.dtype == storage_, name_, ": ", argument, " must be ", storage_,
+                    " as ", dtype_source_, " is, got ", view.dtype, "; convert one of them first");
 }
 
 TensorView Call::floating(const char* argument, const TensorView& view) {
   check_floating(argument, view);
-  return operand(argument, view);
+  return halves_ == Halves::kWidened ? widened(operand(argument, view)) : operand(argument, view);
+}
+
+TensorView Call::wide(const char* argument, const TensorView& view, const Dims& shape) {
+  check_shape(argument, view, shape);
+  if (view.dtype != dtype()) check_floating(argument, view);
+  return widened(operand(argument, view));
 }
 
 TensorView Call::floating_in_place(const char* argument, const TensorView& view) {
@@ -184,6 +199,26 @@ void Call::copy(const TensorView& from, const TensorView& to) {
   if (from.numel() == 0) return;
   run(is_aligned(from) && is_aligned(to) ? CopyJob{from, to}
                                          : CopyJob{as_bytes(from), as_bytes(to)});
+}
+
+void Call::convert(const TensorView& from, const TensorView& to) {
+  Map map(*this, DType::kFloat32, to.shape, to.strides);
+  map.store(map.value(from), to);
+  map.run();
+}
+
+TensorView Call::widened(const TensorView& view) {
+  if (!is_half(view.dtype)) return view;
+  const TensorView copy = scratch(view.shape, DType::kFloat32);
+  convert(view, copy);
+  return copy;
+}
+
+Tensor Call::rounded(Tensor result, DType dtype) {
+  if (result.dtype == dtype || !result.defined()) return result;
+  Tensor narrow = empty(result.shape, result.strides, dtype);
+  convert(result, narrow);
+  return narrow;
 }
 
 void Call::zero(const TensorView& contiguous) {

@@ -170,6 +170,8 @@ RecurrentResult Layer::forward(Call& call, const TensorView& input, const State&
   }
   advance(call, batch, input, result.h, has_c() ? result.c : call.scratch(result.h.shape), output,
           saved);
+  for (Tensor* each : {&result.output, &result.h, &result.c})
+    *each = call.rounded(std::move(*each));
   return result;
 }
 
@@ -182,7 +184,7 @@ std::array<Tensor, 3> Layer::backward(Call& call, const ResultGradients& grad,
   SAMEBITS_CHECK(saved.shape == saved_shape(batch), call.name(), ": saved must have shape ",
                  saved_shape(batch), ", got ", saved.shape,
                  "; the forward pass must run with gradients enabled");
-  const TensorView kept = call.contiguous(call.floating("saved", saved));
+  const TensorView kept = call.contiguous(call.wide("saved", saved, saved.shape));
   OptionalView d_output;
   if (grad.output)
     d_output = call.floating("grad_output", *grad.output, batch.shape(count_ * width()));
@@ -257,9 +259,9 @@ std::array<Tensor, 3> Layer::backward(Call& call, const ResultGradients& grad,
 
   if (for_input && count_ == 2) map_into<numerics::Add>(call, d_rows[0], d_rows[0], d_rows[1]);
   if (for_input && d_rows[0].data != d_input.data) batch.scatter(call, d_rows[0], d_input);
-  if (has_c()) return {d_input, d_h, d_c};
+  if (has_c()) return {call.rounded(d_input), call.rounded(d_h), call.rounded(d_c)};
   map_into<numerics::Add>(call, d_h, d_h, d_c);  // The GRU's h takes both paths through a step.
-  return {d_input, d_h, Tensor()};
+  return {call.rounded(d_input), call.rounded(d_h), Tensor()};
 }
 
 }  // namespace samebits

@@ -7,7 +7,7 @@ namespace samebits {
 
 Map::Map(Call& call, DType dtype, const Dims& shape, const Dims& strides)
     : call_(call), shape_(shape), count_(numel(shape)) {
-  job_.dtype = dtype;
+  job_.dtype = arithmetic_of(dtype);
   for (int dim = 0; dim < shape.size(); ++dim) {
     int place = dim;
     for (; place > 0 && std::abs(strides[order_[place - 1]]) < std::abs(strides[dim]); --place) {

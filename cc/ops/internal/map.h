@@ -23,7 +23,7 @@ class Map {
   };
 
   // Every tensor broadcasts to `shape`, which is walked in the order of the memory that has these
-  // `strides`. The shape must outlive the object.
+  // `strides`. The shape must outlive the object. For half precision, the arithmetic is float32.
   Map(Call& call, DType dtype, const Dims& shape, const Dims& strides);
 
   // A value for a tensor of any real dtype, or for a number.
@@ -72,6 +72,7 @@ Tensor unary(Context& context, const char* name, const TensorView& input, const 
              Numbers... numbers) {
   Call call(context, name, out);
   call.allow_in_place();
+  call.allow_half();
   const TensorView x = call.floating("input", input);
   Tensor result = call.result(x.shape);
   map_into<Formula>(call, result, x, static_cast<double>(numbers)...);

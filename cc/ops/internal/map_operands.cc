@@ -10,13 +10,15 @@ namespace samebits {
 namespace {
 
 DType promoted(std::span<const Operand> operands, DType fallback) {
-  int best = 0;
+  std::optional<DType> best[2];  // Of the tensors that have dims, and of those that have none.
   for (const Operand& operand : operands) {
     const auto* const view = std::get_if<TensorView>(&operand);
     if (view == nullptr || info(view->dtype).kind != DTypeKind::kFloat) continue;
-    best = std::max(best, (view->rank() > 0 ? 2 : 0) + (view->dtype == DType::kFloat64 ? 2 : 1));
+    std::optional<DType>& known = best[view->rank() > 0 ? 0 : 1];
+    const DType other = known.value_or(view->dtype);
+    known = other == view->dtype ? other : std::max({other, view->dtype, DType::kFloat32});
   }
-  return best == 0 ? fallback : best % 2 == 0 ? DType::kFloat64 : DType::kFloat32;
+  return best[0].value_or(best[1].value_or(fallback));
 }
 
 // The one element of a CPU tensor, as a program of this dtype would load it.
@@ -36,9 +38,9 @@ double number_of(const TensorView& view, DType dtype) {
 
 MapOperands::MapOperands(Call& call, std::span<Operand> operands, std::optional<DType> dtype,
                          DType fallback)
-    : operands_(operands), dtype_(dtype ? *dtype : promoted(operands, fallback)) {
-  SAMEBITS_CHECK_AS(kType, dtype_ == DType::kFloat32 || dtype_ == DType::kFloat64, call.name(),
-                    ": arithmetic is in float32 or float64, got ", dtype_);
+    : operands_(operands), storage_(dtype ? *dtype : promoted(operands, fallback)) {
+  SAMEBITS_CHECK_AS(kType, info(storage_).kind == DTypeKind::kFloat, call.name(),
+                    ": arithmetic is in a floating dtype, got ", storage_);
   const bool on_cuda = std::ranges::any_of(operands, [](const Operand& operand) {
     const auto* const view = std::get_if<TensorView>(&operand);
     return view != nullptr && view->device.is_cuda();
@@ -48,7 +50,7 @@ MapOperands::MapOperands(Call& call, std::span<Operand> operands, std::optional<
     auto* const view = std::get_if<TensorView>(&operand);
     if (view == nullptr) continue;
     if (on_cuda && !view->device.is_cuda() && view->rank() == 0) {
-      operand = number_of(*view, dtype_);
+      operand = number_of(*view, arithmetic_of(storage_));
       continue;
     }
     *view = call.operand(is_first ? "input" : "other", *view);

@@ -15,10 +15,11 @@ class MapOperands {
 
   // They broadcast, and must outlive the object. A CPU tensor of no dims goes with any device.
   // Without a `dtype`, it is the widest floating one among the tensors that have dims, or else
-  // among those that have none, or else the `fallback`. Half precision counts as float32.
+  // among those that have none, or else the `fallback`. The two half types make float32.
   MapOperands(Call& call, std::span<Operand> operands, std::optional<DType> dtype, DType fallback);
 
-  DType dtype() const { return dtype_; }
+  DType dtype() const { return arithmetic_of(storage_); }
+  DType storage() const { return storage_; }  // That of a result.
   const Dims& shape() const { return shape_; }
   std::span<const Operand> all() const { return operands_; }
 
@@ -27,7 +28,7 @@ class MapOperands {
 
  private:
   std::span<Operand> operands_;
-  DType dtype_;
+  DType storage_;
   Dims shape_;
 };
 

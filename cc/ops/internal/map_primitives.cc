@@ -37,7 +37,7 @@ Values map(Context& context, std::string_view program, std::string_view default_
   Map map(call, operands.dtype(), shape, strides);
   Map::Value values[MapOperands::kMost];
   const MapResults stored =
-      add_steps(program, add_operands(given, map, values), operands.dtype(), map);
+      add_steps(program, add_operands(given, map, values), operands.storage(), map);
 
   Values results;
   if (out) {
@@ -60,11 +60,14 @@ Values map(Context& context, std::string_view program, std::string_view default_
   return results;
 }
 
-// Takes the sums of a program's result a piece at a time, so that it is never held whole.
+// Takes the sums of a program's result a piece at a time, so that it is never held whole. Any other
+// of numerics::Reductions may stand in for the sum.
 class PiecewiseSum {
  public:
-  PiecewiseSum(Call& call, std::string_view program, DType dtype, const Dims& dims)
+  PiecewiseSum(Call& call, std::string_view program, DType dtype, const Dims& dims,
+               int reduction = numerics::Reductions::index_of<numerics::Sum>())
       : call_(call),
+        reduction_(reduction),
         program_(program),
         dtype_(dtype),
         dims_(dims),
@@ -121,10 +124,10 @@ class PiecewiseSum {
       TensorView terms = call.scratch(shape, dtype_);
       terms.strides = dense_like(shape, strides);
       evaluate(call, operands, shape, terms.strides, terms.data, {0, count});
-      return reduce_into(call, terms, reduced, out);
+      return reduce_into(call, reduction_, terms, reduced, out);
     }
 
-    // The walk is (terms, sums), and is cut between blocks. Zeros pad the last, and change nothing.
+    // The walk is (terms, sums), and is cut between blocks.
     const int64_t sums = out.numel();
     Dims walk = out.strides;
     for (int64_t dim = shape.size() - 1, stride = sums; dim >= 0; --dim) {
@@ -136,15 +139,20 @@ class PiecewiseSum {
     const TensorView terms = call.scratch({step, kSumBlock, sums}, dtype_);
     const TensorView of_blocks = call.scratch({blocks, sums}, dtype_);
     for (int64_t block = 0; block < blocks; block += step) {
-      const TensorView some = terms.narrow(0, 0, smaller(step, blocks - block));
-      const int64_t first = block * kSumBlock * sums;
-      if (first + some.numel() > count) call.zero(some.select(0, some.size(0) - 1));
-      evaluate(call, operands, shape, walk, some.data,
-               {first, smaller(count, first + some.numel())});
-      reduce_into(call, some, ReducedDims(call, some.shape, {1}),
-                  of_blocks.narrow(0, block, some.size(0)));
+      const int64_t first = block * kSumBlock;
+      const int64_t held = smaller(reduced.terms() - first, step * kSumBlock);
+      evaluate(call, operands, shape, walk, terms.data, {first * sums, (first + held) * sums});
+      const int64_t whole = held / kSumBlock;
+      const TensorView some = terms.narrow(0, 0, whole);
+      reduce_into(call, reduction_, some, ReducedDims(call, some.shape, {1}),
+                  of_blocks.narrow(0, block, whole));
+      if (held % kSumBlock == 0) continue;
+      const TensorView rest = terms.select(0, whole).narrow(0, 0, held % kSumBlock);
+      reduce_into(call, reduction_, rest, ReducedDims(call, rest.shape, {0}),
+                  of_blocks.select(0, block + whole));
     }
-    reduce_into(call, of_blocks, ReducedDims(call, of_blocks.shape, {0}), out);
+    reduce_into(call, reduction_of_blocks(reduction_), of_blocks,
+                ReducedDims(call, of_blocks.shape, {0}), out);
   }
 
   // Dense strides for `shape`, in the order of others.
@@ -161,6 +169,7 @@ class PiecewiseSum {
   }
 
   Call& call_;
+  int reduction_;
   std::string_view program_;
   DType dtype_;
   const Dims& dims_;
@@ -191,6 +200,7 @@ Tensor map_sum_where(Context& context, View wanted, std::string_view program,
 // Throws unless a count of faults, such as a sum of comparisons, is zero.
 Values refuse(Context& context, View faults, std::string_view message) {
   Call call(context, "refuse");
+  call.allow_half();
   const TensorView count = call.floating("faults", faults, {});
   uint64_t bits = 0;
   call.run(
@@ -214,7 +224,7 @@ Tensor sum_of_program(Call& call, std::string_view program, DType default_dtype,
   const Dims& shape = operands.shape();
   const Dims strides = operands.strides();
   const ReducedDims reduced(call, shape, dims);
-  Tensor result = call.empty(reduced.result_shape(keepdim), operands.dtype());
+  Tensor result = call.empty(reduced.result_shape(keepdim), operands.storage());
   if (wanted) call.check_shape("wanted", *wanted, result.shape);
   if (wanted && !may_hold_true(call, *wanted)) {
     call.zero(result);
@@ -223,11 +233,24 @@ Tensor sum_of_program(Call& call, std::string_view program, DType default_dtype,
   for (Operand& operand : given) {
     if (auto* const view = std::get_if<TensorView>(&operand)) *view = view->expand(shape);
   }
+  const TensorView totals = mean ? for_totals(call, result) : result;
   PiecewiseSum(call, program, operands.dtype(), dims)
-      .run(given, shape, strides, result.reshape(reduced.result_shape(/*keepdim=*/true)));
-  if (mean) map_into<numerics::Divide>(call, result, result, static_cast<double>(reduced.terms()));
+      .run(given, shape, strides, totals.reshape(reduced.result_shape(/*keepdim=*/true)));
+  if (mean) map_into<numerics::Divide>(call, result, totals, static_cast<double>(reduced.terms()));
   if (wanted) map_into<numerics::Where>(call, result, *wanted, result, 0.0);
   return result;
+}
+
+void reduce_half_into(Call& call, int reduction, const TensorView& input, const ReducedDims& dims,
+                      const TensorView& out) {
+  Dims reduced;
+  for (int dim = 0; dim < input.rank(); ++dim) {
+    if (dims.has(dim)) reduced.push_back(dim);
+  }
+  Operand given[] = {input};
+  const Dims strides = MapOperands(call, given, DType::kFloat32, DType::kFloat32).strides();
+  PiecewiseSum(call, "store $0;", DType::kFloat32, reduced, reduction)
+      .run({input}, input.shape, strides, out.reshape(dims.result_shape(/*keepdim=*/true)));
 }
 
 // An operand is a tensor or a number. `_map` has any number of results and may write in place, so

@@ -6,6 +6,7 @@
 
 #include "samebits/ops/internal/call.h"
 #include "samebits/ops/internal/map_operands.h"
+#include "samebits/ops/internal/reduction.h"
 
 namespace samebits {
 
@@ -18,5 +19,9 @@ bool may_hold_true(Call& call, const TensorView& flags);
 Tensor sum_of_program(Call& call, std::string_view program, DType default_dtype,
                       std::vector<Operand> given, const Dims& dims, bool keepdim, bool mean = false,
                       const OptionalView& wanted = {});
+
+// `reduce_into` for an input in half precision, which is widened a piece at a time.
+void reduce_half_into(Call& call, int reduction, const TensorView& input, const ReducedDims& dims,
+                      const TensorView& out);
 
 }  // namespace samebits

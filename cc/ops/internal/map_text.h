@@ -2,9 +2,10 @@
 //
 //   in float64; exp $0; multiply %0 -0.5; less %1 $1; store %1; store %2 bool;
 //
-// `in` names the dtype of the arithmetic, and may be left out. A step is the name of a formula and
-// then its arguments: an operand such as $0, an earlier step such as %0, or a number. `store` gives
-// a result, in the dtype of the arithmetic or in the one named.
+// `in` names the program's dtype, which is otherwise the one that the operands promote to. For half
+// precision, the arithmetic is float32. A step is the name of a formula and then its arguments: an
+// operand such as $0, an earlier step such as %0, or a number. `store` gives a result, in the
+// program's dtype or in the one named.
 #pragma once
 
 #include <array>
@@ -27,7 +28,7 @@ struct MapResults {
 // Takes a leading `in` off the text, and returns its dtype.
 std::optional<DType> take_arithmetic(std::string_view& text);
 
-// Adds the steps of the rest to a map whose arithmetic is in `dtype`.
+// Adds the steps of the rest to the map of a program whose dtype is `dtype`.
 MapResults add_steps(std::string_view text, std::span<const Map::Value> operands, DType dtype,
                      Map& map);
 

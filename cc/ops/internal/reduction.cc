@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "samebits/kernels/reduce.h"
+#include "samebits/ops/internal/map_sum.h"
 
 namespace samebits {
 namespace {
@@ -79,16 +80,22 @@ Dims ReducedDims::result_shape(bool keepdim) const {
   return shape;
 }
 
+int reduction_of_blocks(int reduction) {
+  using numerics::Reductions;
+  int index = 0;
+  Reductions::visit(reduction, [&]<class Reduction>(Reduction) {
+    index = Reductions::index_of<typename Reduction::OfBlocks>();
+  });
+  return index;
+}
+
 void reduce_into(Call& call, int reduction, const TensorView& input, const ReducedDims& dims,
                  const TensorView& out) {
-  using numerics::Reductions;
   if (input.numel() == 0) return call.zero(out);
+  if (is_half(input.dtype)) return reduce_half_into(call, reduction, input, dims, out);
   bool any_order = false;
-  int of_blocks = 0;
-  Reductions::visit(reduction, [&]<class Reduction>(Reduction) {
-    any_order = Reduction::kAnyOrder;
-    of_blocks = Reductions::index_of<typename Reduction::OfBlocks>();
-  });
+  numerics::Reductions::visit(
+      reduction, [&]<class Reduction>(Reduction) { any_order = Reduction::kAnyOrder; });
   const Arranged first = arrange(call, input, dims, any_order);
   ReduceJob job{.reduction = reduction,
                 .dtype = input.dtype,
@@ -102,10 +109,12 @@ void reduce_into(Call& call, int reduction, const TensorView& input, const Reduc
     call.run(job);
     job.size = blocks;
     job.input = {job.out, Layout({job.outer * blocks * job.inner}, {1})};
-    job.reduction = of_blocks;
+    job.reduction = reduction_of_blocks(reduction);
   }
-  job.out = out.data;
+  const TensorView totals = for_totals(call, out);
+  job.out = totals.data;
   call.run(job);
+  if (totals.data != out.data) call.convert(totals, out);
 }
 
 }  // namespace samebits

@@ -23,7 +23,16 @@ class ReducedDims {
   int64_t terms_ = 1;
 };
 
-// `reduction` is an index into numerics::Reductions. `out` is row-major.
+// The reduction that joins the results of a reduction's blocks.
+int reduction_of_blocks(int reduction);
+
+// Where to keep totals that have a step to come: the result itself, unless it would round them.
+inline TensorView for_totals(Call& call, const TensorView& result) {
+  return is_half(result.dtype) ? call.scratch(result.shape, DType::kFloat32) : result;
+}
+
+// `reduction` is an index into numerics::Reductions. `out` is row-major. Either tensor may be in
+// half precision, and the other then too or in float32.
 void reduce_into(Call& call, int reduction, const TensorView& input, const ReducedDims& dims,
                  const TensorView& out);
 

@@ -6,6 +6,7 @@
 #include "samebits/kernels/rows.h"
 #include "samebits/numerics/sum.h"
 #include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/pieces.h"
 
 namespace samebits {
 
@@ -15,11 +16,11 @@ T* elements(const OptionalView& view) {
   return view ? static_cast<T*>(view->data) : nullptr;
 }
 
-// An optional argument of the call's dtype, checked and made contiguous.
+// An optional parameter or statistic, checked, contiguous and of the arithmetic's dtype.
 inline OptionalView optional_dense(Call& call, const char* argument, const OptionalView& view,
                                    const Dims& shape) {
   if (!view) return std::nullopt;
-  return call.contiguous(call.floating(argument, *view, shape));
+  return call.contiguous(call.wide(argument, *view, shape));
 }
 
 // The rows of a row-major tensor that lie along a dim.
@@ -30,16 +31,18 @@ inline RowShape along(const Call& call, const Dims& shape, int64_t dim) {
   return {outer, shape[wrapped], numel(shape) / (outer * shape[wrapped])};
 }
 
-// Runs the formula make(T{}) on each row, unless they hold nothing.
+// Runs the formula make(T{}, piece) on each row, unless they hold nothing.
 template <class Make>
 void run_rows(Call& call, const RowShape& shape, const Make& make) {
   if (shape.outer == 0 || shape.size == 0 || shape.inner == 0) return;
   SAMEBITS_CHECK(shape.size <= numerics::kMaxRowSize, call.name(), ": a row can have at most ",
                  numerics::kMaxRowSize, " elements, got ", shape.size);
-  visit_floating(call.dtype(), [&](auto zero) {
-    const auto formula = make(zero);
-    call.run(RowJob{RowFormula(formula), shape});
-  });
+  for (Pieces piece(call, shape); piece.next();) {
+    visit_floating(call.dtype(), [&](auto zero) {
+      const auto formula = make(zero, piece);
+      call.run(RowJob{RowFormula(formula), piece.shape()});
+    });
+  }
 }
 
 }  // namespace samebits

@@ -87,6 +87,7 @@ Tensor extreme(Context& context, View input, const Dims& dim, bool keepdim, bool
                std::string_view name) {
   const std::string own(name);
   Call call(context, own.c_str());
+  call.allow_half();
   const TensorView x = call.floating("input", input);
   const ReducedDims dims = with_elements(call, x.shape, dim);
   Tensor result = call.empty(dims.result_shape(keepdim));

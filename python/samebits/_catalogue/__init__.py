@@ -20,6 +20,7 @@ FAMILIES = (
     "convolution",
     "elementwise",
     "formulas",
+    "halves",
     "matmul",
     "memory",
     "optimizers",

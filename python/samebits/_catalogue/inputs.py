@@ -12,6 +12,7 @@ from samebits._core import dtypes
 Array = np.ndarray[Any, Any]
 
 FLOATS = ("float32", "float64")
+HALVES = ("bfloat16", "float16")
 # Enough dims for a loop over them to repeat, though a compiler has unrolled it four times.
 MANY_DIMS = (2,) * 9
 

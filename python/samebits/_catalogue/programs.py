@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from samebits._catalogue.case import Case, OnHost
-from samebits._catalogue.inputs import FLOATS, MANY_DIMS, Inputs, laid_out, spread
+from samebits._catalogue.inputs import FLOATS, HALVES, MANY_DIMS, Inputs, laid_out, spread
 from samebits._core import dtypes
 
 Arguments = tuple[Any, ...]
@@ -153,8 +153,22 @@ def _far_apart(new: Inputs) -> Arguments:
     return _AFFINE, "float32", None, spread(new.uniform(2, 9)), 2, 1
 
 
+def _promoted(dtype: str, shape: tuple[int, ...], new: Inputs) -> Arguments:
+    other = Inputs(dtype, dtype).uniform(*shape)
+    return _AFFINE, "float32", None, new.spiked(new.uniform(3, 67), 9), other, 0.1
+
+
 def cases() -> Iterator[Case]:
     """The family's cases."""
+    for dtype in HALVES:
+        for variant in ("layouts", "mixed dtypes", "out, plain", "0-dim"):
+            yield Case("_map", dtype, variant, _PROGRAMS[variant])
+        for other in dtypes.REALS:
+            for shape in ((3, 67), ()):
+                yield Case("_map", dtype, f"with {other} {shape}", partial(_promoted, other, shape))
+        for variant in ("whole", "no terms"):
+            yield Case("_map_sum", dtype, variant, partial(_sum, variant))
+        yield Case("_map_sum_where", dtype, "some", partial(_some_sums, 3))
     for dtype in FLOATS:
         for other in ("bool", *dtypes.INTEGERS, *dtypes.REALS):
             yield Case("_map", other, f"load as {dtype}", partial(_load, dtype))

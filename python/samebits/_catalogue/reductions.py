@@ -9,6 +9,7 @@ import numpy as np
 from samebits._catalogue.case import Case
 from samebits._catalogue.inputs import (
     FLOATS,
+    HALVES,
     MANY_DIMS,
     Array,
     Inputs,
@@ -83,8 +84,19 @@ _OPERANDS: dict[str, Callable[[Inputs], tuple[Any, ...]]] = {
 }
 
 
+def _cast_near_ties(to: str, new: Inputs) -> tuple[Any, ...]:
+    """Each lies just above a tie of half precision, where float32 would put it on the tie."""
+    numbers = np.array([2**48 + 2**40 + 1, 2**48 + 2**37 + 1], np.int64)
+    return numbers if new.dtype.kind == "i" else np.ldexp(numbers.astype(new.dtype), -48), to
+
+
 def cases() -> Iterator[Case]:
     """The family's cases."""
+    for dtype in HALVES:
+        for source in FLOATS:
+            yield Case("cast", source, f"to {dtype}", partial(_cast, dtype))
+        for source in ("int64", "float64"):
+            yield Case("cast", source, f"near ties of {dtype}", partial(_cast_near_ties, dtype))
     for dtype in FLOATS:
         for variant in _SUMS:
             yield Case("sum", dtype, variant, partial(_sum, variant))

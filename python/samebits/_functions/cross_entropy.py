@@ -17,7 +17,7 @@ def cross_entropy(
     """−Σ weight · target · log_softmax(input) over the classes, in one pass over the logits.
 
     Args:
-        input: float32 or float64 logits: (C,), (N, C) or (N, C, ...).
+        input: Floating logits: (C,), (N, C) or (N, C, ...).
         target: int64 or int32 classes, in the input's shape without C. Or probabilities, in the
             input's shape and dtype.
         weight: (C,), with no gradient. The mean over classes divides by the sum of their weights.

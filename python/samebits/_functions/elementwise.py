@@ -12,7 +12,7 @@ def exp(input: Array, *, out: Array | None = None) -> Array:
     """eˣ for each element, within 1.5 ULP.
 
     Args:
-        input: float32 or float64, of any shape.
+        input: Floating, of any shape.
         out: Where to write the result, instead of a new array.
 
     Example:
@@ -27,7 +27,7 @@ def expm1(input: Array, *, out: Array | None = None) -> Array:
     """eˣ − 1 for each element, within 1.5 ULP even where x is tiny.
 
     Args:
-        input: float32 or float64, of any shape.
+        input: Floating, of any shape.
         out: Where to write the result, instead of a new array.
 
     Example:
@@ -42,7 +42,7 @@ def tanh(input: Array, *, out: Array | None = None) -> Array:
     """The hyperbolic tangent of each element, within 2.5 ULP.
 
     Args:
-        input: float32 or float64, of any shape.
+        input: Floating, of any shape.
         out: Where to write the result, instead of a new array.
 
     Example:
@@ -57,7 +57,7 @@ def sigmoid(input: Array, *, out: Array | None = None) -> Array:
     """1 / (1 + e⁻ˣ) for each element, within 2.5 ULP.
 
     Args:
-        input: float32 or float64, of any shape.
+        input: Floating, of any shape.
         out: Where to write the result, instead of a new array.
 
     Example:
@@ -72,7 +72,7 @@ def elu(input: Array, alpha: float = 1.0, inplace: bool = False) -> Array:
     """The exponential linear unit: x where x > 0, and alpha · expm1(x) elsewhere.
 
     Args:
-        input: float32 or float64, of any shape.
+        input: Floating, of any shape.
         alpha: Rounded to the input's dtype.
         inplace: Whether to write the result to `input`, and return that.
 
@@ -94,7 +94,7 @@ def log(input: Array, *, out: Array | None = None) -> Array:
     """The natural logarithm of each element, within 1.5 ULP.
 
     Args:
-        input: float32 or float64, of any shape.
+        input: Floating, of any shape.
         out: Where to write the result, instead of a new array.
 
     Example:
@@ -109,7 +109,7 @@ def erf(input: Array, *, out: Array | None = None) -> Array:
     """The error function of each element, within 2.5 ULP.
 
     Args:
-        input: float32 or float64, of any shape.
+        input: Floating, of any shape.
         out: Where to write the result, instead of a new array.
 
     Example:
@@ -124,7 +124,7 @@ def sqrt(input: Array, *, out: Array | None = None) -> Array:
     """The square root of each element, correctly rounded.
 
     Args:
-        input: float32 or float64, of any shape.
+        input: Floating, of any shape.
         out: Where to write the result, instead of a new array.
 
     Example:

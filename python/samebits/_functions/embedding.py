@@ -32,7 +32,7 @@ def embedding(
 
     Args:
         input: int64 or int32 indices, of any shape (...).
-        weight: float32 or float64, (num_embeddings, embedding_dim).
+        weight: Floating, (num_embeddings, embedding_dim).
         padding_idx: A row that gets no gradient.
         max_norm: If given, each named row with a larger norm is first scaled to this, in place.
         norm_type: The order of that norm: positive, or infinite.

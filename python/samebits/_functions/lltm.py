@@ -15,7 +15,7 @@ def lltm_cell(
         new_h = tanh(new_cell) · sigmoid(z1)
 
     Args:
-        input: (B, F), float32 or float64.
+        input: (B, F), floating.
         weights: (3S, S + F), with the state's columns first.
         bias: (3S,) or (1, 3S).
         old_h: (B, S).
@@ -45,7 +45,7 @@ def lltm(
     activations.
 
     Args:
-        input: (T, B, F), float32 or float64.
+        input: (T, B, F), floating.
         weights: (3S, S + F), with the state's columns first.
         bias: (3S,) or (1, 3S).
         h0: (B, S).

@@ -17,7 +17,7 @@ def softmax(input: Array, dim: int, dtype: Any = None, *, out: Array | None = No
     """eˣ / Σ eˣ along a dim. Other rows, and trailing elements of −inf, change no bit.
 
     Args:
-        input: float32 or float64. A row with a NaN, with +inf or with only −inf gives NaNs.
+        input: Floating. A row with a NaN, with +inf or with only −inf gives NaNs.
         dim: The dim that the rows lie along.
         dtype: What to convert the input to first.
         out: Where to write the result, instead of a new array.
@@ -51,11 +51,11 @@ def layer_norm(
     """(x − mean) / √(variance + eps) · weight + bias, over the last dims.
 
     Args:
-        input: float32 or float64, with a shape that ends in `normalized_shape`.
+        input: Floating, with a shape that ends in `normalized_shape`.
         normalized_shape: The dims that the mean and the biased variance are taken over.
         weight: Of that shape. Ones by default.
         bias: Of that shape. Zeros by default.
-        eps: Rounded to the input's dtype.
+        eps: Rounded to the input's dtype, or to float32 for half precision.
 
     Example:
         >>> samebits.layer_norm(torch.tensor([[1.0, 5.0]]), [2], eps=0.0).tolist()

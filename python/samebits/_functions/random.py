@@ -127,13 +127,15 @@ def rand(
 ) -> Any:
     """Uniform numbers in [0, 1): multiples of 2⁻²⁴ in float32, and of 2⁻⁵³ in float64.
 
+    Half precision has the nearest to float32's that is below 1.
+
     Args:
         *sizes: The shape, as integers or as one sequence of them.
         size: That sequence, by name instead.
         generator: A `Generator`, or a torch.Generator on the CPU. By default it is torch's own CPU
             generator on every device, which `torch.manual_seed` seeds.
         out: Where to write the result, instead of a new array.
-        dtype: float32 or float64: torch's for a tensor, or NumPy's for an array.
+        dtype: A floating one: torch's for a tensor, or NumPy's for an array.
         layout: torch.strided, if given.
         device: It changes no bit.
         requires_grad: As in torch.
@@ -185,7 +187,7 @@ def dropout(
     No mask is stored: backward makes it again from the key.
 
     Args:
-        input: float32 or float64, of any shape.
+        input: Floating, of any shape.
         p: In [0, 1].
         training: If False, or if p is 0, the input itself is returned and nothing is drawn.
         inplace: Whether to write the result to `input`, and return that.

@@ -1,17 +1,44 @@
 """Stacks of LSTM and GRU layers on torch tensors, for `samebits.nn` and for torch's own."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from samebits._core.dtypes import name_of
 from samebits._core.errors import BadValueError
 from samebits._functions.calls import call
 from samebits._functions.random import dropout
 
+HALVES = (torch.float16, torch.bfloat16)
 WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
 # The arguments between a cell's biases and `keep`: no projection, second direction or layout.
 _PLAIN_STEP = (None,) * 9 + (False,)
+
+
+def _floating(value: Any) -> list[Tensor]:
+    if isinstance(value, list | tuple):
+        return [tensor for each in value for tensor in _floating(each)]
+    return [value] if isinstance(value, Tensor) and value.is_floating_point() else []
+
+
+def _converted(value: Any, dtype: str) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)([_converted(each, dtype) for each in value])
+    return call("cast", value, dtype) if _floating(value) else value
+
+
+def is_half(input: Tensor) -> bool:
+    """Whether a layer's results are in half precision. Under autocast they are float32."""
+    return input.dtype in HALVES and not torch.is_autocast_enabled(input.device.type)
+
+
+def rounded_once(run: Callable[..., Any], input: Tensor, *rest: Any) -> Any:
+    """The results of run(input, *rest). In half precision, nothing is rounded between layers."""
+    if not is_half(input) or any(each.dtype is not input.dtype for each in _floating(rest)):
+        return run(input, *rest)
+    return _converted(run(*_converted((input, *rest), "float32")), name_of(input.dtype))
 
 
 def run_layers(
@@ -22,8 +49,20 @@ def run_layers(
     c0: Any,
     weights: list[list[Any]],
     p: float,
-) -> tuple[Tensor, list[Tensor]]:
+) -> Any:
     """The output and the final state of an "LSTM" or a "GRU", with dropout between its layers."""
+    return rounded_once(_run_layers, input, mode, layout, h0, c0, weights, p)
+
+
+def _run_layers(
+    input: Tensor,
+    mode: str,
+    layout: tuple[Any, ...],
+    h0: Any,
+    c0: Any,
+    weights: list[list[Any]],
+    p: float,
+) -> tuple[Tensor, list[Tensor]]:
     layers, directions = len(weights), 1 if weights[0][len(WEIGHTS)] is None else 2
 
     def by_layer(name: str, state: Tensor | None) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._core.dtypes import name_of
+from samebits._core.dtypes import REALS, name_of
 from samebits._core.errors import BadTypeError, BadValueError
 from samebits._core.types import Array
 from samebits._functions.calls import call, call_into
@@ -20,8 +20,8 @@ def converted(name: str, input: Any, dtype: Any) -> Any:
     if dtype is None or not hasattr(input, "dtype"):
         return input
     wanted = name_of(np.dtype(dtype) if isinstance(dtype, type) else dtype)
-    if wanted not in ("float32", "float64"):
-        raise BadTypeError(f"{name}: dtype must be float32 or float64, got {dtype}")
+    if wanted not in REALS:
+        raise BadTypeError(f"{name}: dtype must be a floating one, got {dtype}")
     if name_of(input.dtype) == wanted:
         return input
     if name_of(input.dtype) == "uint64":
@@ -66,7 +66,7 @@ def sum(
     dims, the strides and trailing zeros change no bit.
 
     Args:
-        input: float32 or float64. Integers and bools are summed exactly, in int64.
+        input: Floating. Integers and bools are summed exactly, in int64.
         dim: One or several. None or an empty list means all.
         keepdim: Whether those dims stay, with size 1.
         dtype: What to convert the input to first.

@@ -25,5 +25,6 @@ from samebits._lowerings import (  # noqa: F401
     recurrent,
     reductions,
     resampling,
+    scaling,
     scattering,
 )

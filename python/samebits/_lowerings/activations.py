@@ -24,14 +24,14 @@ lowers("threshold_backward")(single("threshold_backward", 3))
 _threshold = Formula(lambda x, threshold, value: where(x <= threshold, value, x))
 
 
-@lowers("threshold", integers=True)
+@lowers("threshold", integers=True, halves=True)
 def _thresholded(input: Tensor, threshold: Any, value: Any) -> Any:
     if not input.is_floating_point():  # A floating number must not round the integers.
         return torch.ops.aten.threshold(input, threshold, value)
     return _threshold(input, threshold, value)
 
 
-@lowers("hardtanh")
+@lowers("hardtanh", halves=True)
 def _hardtanh(input: Tensor, low: Any = -1, high: Any = 1, *, into: Target = None) -> Any:
     if not input.is_floating_point():
         return torch.ops.aten.hardtanh(input, low, high)
@@ -65,12 +65,12 @@ def _gelu_named(approximate: str) -> str:
     return "gelu" if approximate == "none" else "gelu_tanh"
 
 
-@lowers("gelu")
+@lowers("gelu", halves=True)
 def _gelu(input: Tensor, *, approximate: str = "none") -> Tensor:
     return step(_gelu_named(approximate), input)
 
 
-@lowers("gelu_backward")
+@lowers("gelu_backward", halves=True)
 def _gelu_backward(grad: Tensor, input: Tensor, *, approximate: str = "none") -> Tensor:
     return step(f"{_gelu_named(approximate)}_backward", grad, input)
 
@@ -96,12 +96,12 @@ _leaky = Formula(lambda x, slope: where(x > 0, x, x * slope))
 _leaky_gradient = Formula(lambda x, grad, slope: where(x > 0, grad, grad * slope))
 
 
-@lowers("leaky_relu")
+@lowers("leaky_relu", halves=True)
 def _leaky_relu(input: Tensor, slope: Any = 0.01, *, into: Target = None) -> Any:
     return (_leaky if slope else _prelu)(input, slope, into=into)
 
 
-@lowers("leaky_relu_backward")
+@lowers("leaky_relu_backward", halves=True)
 def _leaky_relu_backward(grad: Tensor, kept: Tensor, slope: Any, is_result: bool) -> Any:
     if is_result:
         _check_invertible("leaky_relu", negative_slope=slope)
@@ -120,7 +120,7 @@ def _scaled_elu(x: Value, alpha: Value, scale: Value, input_scale: Value) -> Val
     return where(x > 0, x, (x * input_scale).expm1() * alpha) * scale
 
 
-@lowers("elu")
+@lowers("elu", halves=True)
 def _elu(input: Tensor, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Any:
     return _scaled_elu(input, alpha, scale, input_scale)
 
@@ -136,7 +136,7 @@ def _elu_gradient(is_result: bool) -> Formula:
 _ELU_GRADIENTS = _elu_gradient(False), _elu_gradient(True)
 
 
-@lowers("elu_backward")
+@lowers("elu_backward", halves=True)
 def _elu_backward(
     grad: Tensor, alpha: Any, scale: Any, input_scale: Any, is_result: bool, kept: Tensor
 ) -> Any:
@@ -148,7 +148,7 @@ def _elu_backward(
 _continuous_elu = Formula(lambda x, alpha: where(x > 0, x, (x / alpha).expm1() * alpha))
 
 
-@lowers("celu")
+@lowers("celu", halves=True)
 def _celu(input: Tensor, alpha: Any = 1) -> Any:
     if alpha == 0:
         raise BadValueError("celu: alpha must not be 0")
@@ -162,7 +162,7 @@ def _smooth_relu(x: Value, beta: Value, threshold: Value) -> Value:
     return where((scaled > threshold) | odds.equals(math.inf), x, odds.log1p() / beta)
 
 
-@lowers("softplus")
+@lowers("softplus", halves=True)
 def _softplus(input: Tensor, beta: Any = 1, threshold: Any = 20) -> Any:
     return _smooth_relu(input, beta, threshold)
 
@@ -200,7 +200,7 @@ def log_sigmoid(x: Value) -> Value:
 
 _log_sigmoid = Formula(log_sigmoid)
 # The second result is a buffer for backward, which ours does without.
-lowers("log_sigmoid_forward")(lambda x: (_log_sigmoid(x.contiguous()), x.new_empty(0)))
+lowers("log_sigmoid_forward", halves=True)(lambda x: (_log_sigmoid(x.contiguous()), x.new_empty(0)))
 
 
 @Formula
@@ -210,7 +210,9 @@ def _log_sigmoid_gradient(grad: Value, x: Value) -> Value:
     return grad * where(x < 0, 1 - share, share)
 
 
-lowers("log_sigmoid_backward")(lambda grad, input, buffer: _log_sigmoid_gradient(grad, input))
+lowers("log_sigmoid_backward", halves=True)(
+    lambda grad, input, buffer: _log_sigmoid_gradient(grad, input)
+)
 
 _gated = Formula(lambda x, gate: x * gate.sigmoid())
 
@@ -229,19 +231,19 @@ def _halves(input: Tensor, dim: int) -> tuple[Tensor, ...]:
     return input.tensor_split(2, dim)
 
 
-@lowers("glu")
+@lowers("glu", halves=True)
 def _glu(input: Tensor, dim: int = -1) -> Any:
     return _gated(*_halves(input, dim))
 
 
-@lowers("glu_backward")
+@lowers("glu_backward", halves=True)
 def _glu_backward(grad: Tensor, input: Tensor, dim: int) -> Tensor:
     return torch.cat(_gated_gradients(grad, *_halves(input, dim)), dim)
 
 
 def _with_out(name: str) -> None:
     """Torch breaks the other overloads up, into `_softmax` or `_log_softmax`."""
-    lowers(name)(lambda input, dim, dtype=None: raw[name](cast(input, dtype), dim))
+    lowers(name, halves=True)(lambda input, dim, dtype=None: raw[name](cast(input, dtype), dim))
 
 
 _with_out("softmax")
@@ -254,7 +256,7 @@ def _log_odds(x: Value, low: Value, high: Value) -> Value:
     return (x / (1 - x)).log()
 
 
-@lowers("logit")
+@lowers("logit", halves=True)
 def _logit(input: Tensor, eps: float | None = None) -> Any:
     return _log_odds(input, *((-1, 2) if eps is None else (eps, 1 - eps)))
 
@@ -264,7 +266,7 @@ def _log_odds_gradient(grad: Value, x: Value, low: Value, high: Value, outside: 
     return where((x < low) | (x > high), outside, grad / (x * (1 - x)))
 
 
-@lowers("logit_backward")
+@lowers("logit_backward", halves=True)
 def _logit_backward(grad: Tensor, input: Tensor, eps: float | None = None) -> Any:
     return _log_odds_gradient(
         grad, input, *((0, 1, math.nan) if eps is None else (eps, 1 - eps, 0))
@@ -287,7 +289,7 @@ def _made_finite(x: Value, nan: Value, highest: Value, lowest: Value) -> Value:
     return where(is_nan(x), nan, where(is_infinite(x), where(x > 0, highest, lowest), x))
 
 
-@lowers("nan_to_num", integers=True)
+@lowers("nan_to_num", integers=True, halves=True)
 def _nan_to_num(input: Tensor, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Any:
     if not input.is_floating_point():
         return input.clone()

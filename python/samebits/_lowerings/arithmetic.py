@@ -61,7 +61,7 @@ def _check_alpha(name: str, input: Any, other: Any, alpha: Any) -> None:
         raise BadValueError(f"{name}: alpha must be an integer for integer tensors, got {alpha}")
 
 
-@lowers("add", integers=True)
+@lowers("add", integers=True, halves=True)
 def add(input: Any, other: Any, alpha: Any = 1, *, into: Target = None) -> Any:
     """Input + alpha · other, rounded once."""
     if alpha == 1 and type(alpha) is int:
@@ -70,7 +70,7 @@ def add(input: Any, other: Any, alpha: Any = 1, *, into: Target = None) -> Any:
     return _add_times(input, other, alpha, into=into)
 
 
-@lowers("sub", integers=True)
+@lowers("sub", integers=True, halves=True)
 def _sub(input: Any, other: Any, alpha: Any = 1, *, into: Target = None) -> Any:
     for each in (input, other):
         if type(each) is bool or getattr(each, "dtype", None) is torch.bool:
@@ -82,7 +82,7 @@ def _sub(input: Any, other: Any, alpha: Any = 1, *, into: Target = None) -> Any:
     return _add_times(input, other, -alpha, into=into)
 
 
-@lowers("rsub", integers=True)
+@lowers("rsub", integers=True, halves=True)
 def _rsub(input: Any, other: Any, alpha: Any = 1) -> Any:
     return _sub(other, input, alpha)
 
@@ -90,7 +90,7 @@ def _rsub(input: Any, other: Any, alpha: Any = 1) -> Any:
 _divide_truncating = Formula(lambda a, b: _truncated(a / b))
 
 
-@lowers("div")
+@lowers("div", halves=True)
 def _div(input: Any, other: Any, *, rounding_mode: str | None = None, into: Target = None) -> Any:
     if rounding_mode is None:
         return step("divide", input, other, into=into)
@@ -102,7 +102,7 @@ def _div(input: Any, other: Any, *, rounding_mode: str | None = None, into: Targ
 
 
 def _adding(name: str, formula: Formula, **traits: bool) -> None:
-    @lowers(name, **traits)
+    @lowers(name, halves=True, **traits)
     def run(input: Tensor, a: Tensor, b: Tensor, *, value: Any = 1, into: Target = None) -> Any:
         return formula(input, a, b, value, into=into)
 
@@ -114,7 +114,7 @@ _round_to_fraction = Formula(lambda x, scale: (x * scale).round() / scale)
 _round_to_multiple = Formula(lambda x, scale: (x / scale).round() * scale)
 
 
-@lowers("round", integers=True)
+@lowers("round", integers=True, halves=True)
 def _round(input: Tensor, *, decimals: int = 0) -> Any:
     if decimals == 0:
         return step("round", input)
@@ -126,7 +126,7 @@ def _round(input: Tensor, *, decimals: int = 0) -> Any:
 _between = Formula(lambda x, low, high: x.maximum(low).minimum(high))
 
 
-@lowers("clamp", integers=True)
+@lowers("clamp", integers=True, halves=True)
 def clamp(input: Tensor, min: Any = None, max: Any = None, *, into: Target = None) -> Any:
     """NaN where the input or a limit is."""
     if min is None and max is None:
@@ -172,7 +172,7 @@ def _lost_oddness(input: Any, exponent: Any) -> Any:
     return _is_odd(exponent) if narrows else None
 
 
-@lowers("pow", integers=True)
+@lowers("pow", integers=True, halves=True)
 def _pow(input: Any, exponent: Any, *, into: Target = None) -> Any:
     if not isinstance(exponent, Tensor) and exponent in _SHORT_POWERS:
         return _SHORT_POWERS[exponent](input, into=into)

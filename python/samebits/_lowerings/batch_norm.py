@@ -48,7 +48,7 @@ def _check(input: Tensor, training: bool, *of_channels: Tensor | None) -> None:
         )
 
 
-@lowers("batch_norm", early=True)
+@lowers("batch_norm", early=True, halves=True)
 def _batch_norm(input: Tensor, *rest: Any) -> Any:
     """A GPU would hand it to cuDNN."""
     if input.numel():

@@ -15,7 +15,10 @@ from samebits._lowerings.operands import WORDS
 
 def _lowest_where(condition: Tensor, logarithms: Tensor) -> Tensor:
     """The power of the lowest number is 0, as is that of −∞."""
-    return torch.where(condition, torch.finfo(logarithms.dtype).min, logarithms)
+    lowest = torch.finfo(logarithms.dtype).min
+    if logarithms.dtype is torch.float16:  # Which taking away an ordinary logit would overflow.
+        lowest /= 2
+    return torch.where(condition, lowest, logarithms)
 
 
 def _cross_entropy(input: Tensor, target: Tensor, *rest: Any) -> tuple[Any, ...]:

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from samebits._core.native import raw
 from samebits._lowerings.formulas import Formula, Target, where
-from samebits._lowerings.operands import WORDS, as_words, cast, is_inexact, word_of
-from samebits._lowerings.table import lowers
+from samebits._lowerings.operands import HALVES, WORDS, as_words, cast, is_inexact, word_of
+from samebits._lowerings.table import Rule, enter, lowers
 
 aten = torch.ops.aten
 
@@ -35,8 +35,8 @@ def _copy(input: Tensor, source: Any, non_blocking: bool = False, *, into: Targe
 
 @lowers("_local_scalar_dense", moves=True)
 def _item(input: Tensor) -> Any:
-    # torch's own widening would flush a subnormal. That of half precision never meets one.
-    return (cast(input, torch.float64) if input.dtype is torch.float32 else input).item()
+    # torch's own widening would flush a subnormal.
+    return (cast(input, torch.float64) if input.dtype in WORDS else input).item()
 
 
 def _joins(name: str) -> None:
@@ -62,13 +62,28 @@ for _name in ("as_strided", "diagonal", "select", "slice"):
     _embeds(f"{_name}_scatter")
 
 
+def _gathered(input: Tensor, dim: int, index: Tensor, **options: Any) -> Tensor:
+    """As words, since on the CPU torch's own takes half precision through float32."""
+    if input.dtype not in HALVES:  # Its `out` is, which is an error.
+        return torch.gather(input, dim, index, **options)
+    return torch.gather(as_words(input), dim, index, **options).view(input.dtype)
+
+
+enter("gather", Rule(moves=True, halves=_gathered))
+
 _chosen = Formula(where)
 
 
 @lowers("where", moves=True)
 def _where(condition: Tensor, input: Tensor, other: Tensor) -> Tensor:
     dtype = torch.result_type(input, other)
-    if dtype in WORDS and condition.dtype is torch.bool and not input.is_meta:
+    # A program would not keep the bits of a NaN in half precision.
+    if (
+        dtype in WORDS
+        and dtype not in HALVES
+        and condition.dtype is torch.bool
+        and not input.is_meta
+    ):
         chosen: Tensor = _chosen.using(dtype)(condition, input, other)
         return chosen
     yes, no = (cast(each, dtype) for each in (input, other))
@@ -136,14 +151,14 @@ def _new_full(input: Tensor, size: Sequence[int], value: Any, **options: Any) ->
     return writing(Tensor.fill_, input.new_empty(size, **options), value)
 
 
-@lowers("arange", integers=True)
+@lowers("arange", integers=True, halves=True)
 def _arange(*numbers: Any, **options: Any) -> Any:
     numbers = tuple(int(each) if isinstance(each, bool) else each for each in numbers)
     start, end, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
     return raw["arange"](start, end, step, torch.empty(0, **options))
 
 
-@lowers("linspace")
+@lowers("linspace", halves=True)
 def _linspace(start: Any, end: Any, steps: int, **options: Any) -> Any:
     ends = (_item(each) if isinstance(each, Tensor) else each for each in (start, end))
     return raw["linspace"](*ends, steps, torch.empty(0, **options))

@@ -5,7 +5,8 @@
         return where(x > 0, x, x * slope)
 
 The function is called once, on stand-ins. Each operation rounds as it would alone, and the program
-takes tensors and numbers with torch's broadcasting, promotion and layout.
+takes tensors and numbers with torch's broadcasting, promotion and layout. For half precision it
+computes in float32, and rounds once as it stores a result or a sum.
 """
 
 import functools
@@ -21,7 +22,7 @@ from samebits._core.native import raw
 
 Target = Tensor | None
 
-_NAMES = {torch.float64: "float64"}
+_NAMES = {each: name_of(each) for each in (torch.float16, torch.bfloat16, torch.float64)}
 
 
 class Value:

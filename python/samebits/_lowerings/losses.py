@@ -13,7 +13,7 @@ from samebits._lowerings.activations import log_sigmoid
 from samebits._lowerings.arithmetic import sign, weighed
 from samebits._lowerings.comparisons import is_infinite
 from samebits._lowerings.formulas import Formula, Value, identity, step, where
-from samebits._lowerings.operands import cast
+from samebits._lowerings.operands import arithmetic, as_words, cast, widened
 from samebits._lowerings.table import lowers
 
 _NONE, _MEAN = 0, 1  # Among ATen's reductions.
@@ -34,7 +34,7 @@ def _squared_error(x: Value, target: Value) -> Value:
     return error * error
 
 
-@lowers("mse_loss")
+@lowers("mse_loss", halves=True)
 def _mse_loss(input: Tensor, target: Tensor, reduction: int = _MEAN) -> Any:
     return _reduced(_squared_error, reduction, input, target)
 
@@ -42,7 +42,7 @@ def _mse_loss(input: Tensor, target: Tensor, reduction: int = _MEAN) -> Any:
 _squared_error_gradient = Formula(lambda x, target, grad, share: (x - target) * share * grad)
 
 
-@lowers("mse_loss_backward")
+@lowers("mse_loss_backward", halves=True)
 def _mse_loss_backward(grad: Tensor, input: Tensor, target: Tensor, reduction: int) -> Any:
     return _squared_error_gradient(input, target, grad, _share(2, input, reduction))
 
@@ -53,7 +53,7 @@ def _huber(x: Value, target: Value, delta: Value, half_delta: Value) -> Value:
     return where(error < delta, 0.5 * error * error, delta * (error - half_delta))
 
 
-@lowers("huber_loss")
+@lowers("huber_loss", halves=True)
 def _huber_loss(input: Tensor, target: Tensor, reduction: int = _MEAN, delta: float = 1) -> Any:
     if not delta > 0:
         raise BadValueError(f"huber_loss: delta must be positive, got {delta}")
@@ -66,7 +66,7 @@ def _huber_gradient(x: Value, target: Value, grad: Value, share: Value, delta: V
     return where(error < -delta, -limit, where(error > delta, limit, share * error * grad))
 
 
-@lowers("huber_loss_backward")
+@lowers("huber_loss_backward", halves=True)
 def _huber_loss_backward(
     grad: Tensor, input: Tensor, target: Tensor, reduction: int, delta: float
 ) -> Any:
@@ -79,7 +79,7 @@ def _smooth_l1(x: Value, target: Value, beta: Value, half_beta: Value) -> Value:
     return where(error < beta, 0.5 * (error * error) / beta, error - half_beta)
 
 
-@lowers("smooth_l1_loss")
+@lowers("smooth_l1_loss", halves=True)
 def _smooth_l1_loss(input: Tensor, target: Tensor, reduction: int = _MEAN, beta: float = 1) -> Any:
     if not beta >= 0:
         raise BadValueError(f"smooth_l1_loss: beta must be at least 0, got {beta}")
@@ -92,7 +92,7 @@ def _smooth_l1_gradient(x: Value, target: Value, grad: Value, share: Value, beta
     return where(abs(error) >= beta, each * sign(error), each * error / beta)
 
 
-@lowers("smooth_l1_loss_backward")
+@lowers("smooth_l1_loss_backward", halves=True)
 def _smooth_l1_loss_backward(
     grad: Tensor, input: Tensor, target: Tensor, reduction: int, beta: float
 ) -> Any:
@@ -111,7 +111,7 @@ def _entropy(x: Value, target: Value, weight: Value) -> Value:
     return ((target - 1) * (-x).log1p().maximum(-100) - target * x.log().maximum(-100)) * weight
 
 
-@lowers("binary_cross_entropy")
+@lowers("binary_cross_entropy", halves=True)
 def _binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = _MEAN
 ) -> Any:
@@ -127,7 +127,7 @@ def _entropy_gradient(x: Value, target: Value, grad: Value, weight: Value, count
     return weighed(grad * (x - target) / (x * (1 - x)).maximum(1e-12), weight) / count
 
 
-@lowers("binary_cross_entropy_backward")
+@lowers("binary_cross_entropy_backward", halves=True)
 def _binary_cross_entropy_backward(
     grad: Tensor, input: Tensor, target: Tensor, weight: Any = None, reduction: int = _MEAN
 ) -> Any:
@@ -152,7 +152,7 @@ def _tilted_logistic(x: Value, target: Value, weight: Value, pos_weight: Value) 
     return weighed(_with_limits(loss, x, target, target * pos_weight), weight)
 
 
-@lowers("binary_cross_entropy_with_logits")
+@lowers("binary_cross_entropy_with_logits", halves=True)
 def _binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -164,14 +164,16 @@ def _binary_cross_entropy_with_logits(
     operands = [input, target, _or_one(weight), *([] if pos_weight is None else [pos_weight])]
     if all(each is None or each.dtype is target.dtype for each in (input, weight, pos_weight)):
         return _reduced(loss, reduction, *operands)
-    losses = cast(loss.stepwise(*operands), target.dtype)
-    return losses if reduction == _NONE else _reduced(identity, reduction, losses)
+    losses = cast(loss.stepwise(*map(widened, operands)), arithmetic(target.dtype))
+    return cast(
+        losses if reduction == _NONE else _reduced(identity, reduction, losses), target.dtype
+    )
 
 
 def _at_classes(input: Tensor, dim: int, classes: Tensor) -> Tensor:
     """A gather. On a GPU, a bad class fails torch's assertion, so that no call has to wait."""
     try:
-        return input.gather(dim, classes)
+        return as_words(input).gather(dim, classes).view(input.dtype)
     except RuntimeError as error:
         if not (found := re.match(r"index (\S+) is out of bounds", str(error))):
             raise
@@ -208,20 +210,20 @@ _weighed = Formula(lambda x, counts, weight: where(counts, weighed(x, -weight), 
 _counted = Formula(lambda counts, weight: where(counts, weight, 0))
 
 
-@lowers("nll_loss_forward nll_loss2d_forward")
+@lowers("nll_loss_forward nll_loss2d_forward", halves=True)
 def _nll_loss(
     input: Tensor, target: Tensor, weight: Any, reduction: int, ignored: int
 ) -> tuple[Tensor, Tensor]:
     dim, classes, weights = _targets(input, target, weight, ignored)
     chosen = _at_classes(input, dim, classes).squeeze(dim)
-    total = _counted.using((input if weight is None else weight).dtype).sum(*weights)
+    total = _counted.using(arithmetic(input.dtype)).sum(*weights)
     if reduction == _NONE:
         return _weighed(chosen, *weights), total
-    loss = _weighed.sum(chosen, *weights)
-    return step("divide", loss, total) if reduction == _MEAN else loss, total
+    loss = _weighed.using(total.dtype).sum(chosen, *weights)
+    return cast(step("divide", loss, total) if reduction == _MEAN else loss, input.dtype), total
 
 
-@lowers("nll_loss_backward nll_loss2d_backward")
+@lowers("nll_loss_backward nll_loss2d_backward", halves=True)
 def _nll_loss_backward(
     grad: Tensor,
     input: Tensor,
@@ -232,5 +234,6 @@ def _nll_loss_backward(
     total: Tensor,
 ) -> Tensor:
     dim, classes, weights = _targets(input, target, weight, ignored)
-    each = _weighed(step("divide", grad, total) if reduction == _MEAN else grad, *weights)
+    share = step("divide", grad, total) if reduction == _MEAN else grad
+    each = _weighed.using(input.dtype)(share, *weights)
     return input.new_zeros(input.shape).scatter_(dim, classes, each.unsqueeze(dim))

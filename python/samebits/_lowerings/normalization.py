@@ -23,17 +23,23 @@ from samebits._lowerings.moments import (
     moments,
     refined,
 )
-from samebits._lowerings.operands import cast, require
+from samebits._lowerings.operands import HALVES, arithmetic, cast, require, widened
 from samebits._lowerings.reductions import extreme
 from samebits._lowerings.table import lowers
-from samebits._torch.calls import SAVED_TYPES
+from samebits._torch import private
+from samebits._torch.calls import SAVED_TYPES, needs_grad
 
 
 def _softmaxes(name: str) -> None:
-    lowers(f"_{name}")(lambda input, dim, half_to_float: raw[name](input, dim))
-    lowers(f"_{name}_backward_data")(
-        lambda grad, result, dim, input_dtype: raw[f"{name}_backward"](grad, result, dim)
-    )
+    """On a GPU, torch has them convert from float16 too, and back."""
+
+    @lowers(f"_{name}", halves=True)
+    def forward(input: Tensor, dim: int, half_to_float: bool) -> Any:
+        return raw[name](widened(input) if half_to_float else input, dim)
+
+    @lowers(f"_{name}_backward_data", halves=True)
+    def backward(grad: Tensor, result: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
+        return cast(raw[f"{name}_backward"](grad, result, dim), input_dtype)
 
 
 _softmaxes("softmax")
@@ -43,7 +49,7 @@ _softmaxes("log_softmax")
 _unless_masked = Formula(lambda weight, top: where(top.equals(-math.inf), 0, weight))
 
 
-@lowers("_safe_softmax")
+@lowers("_safe_softmax", halves=True)
 def _safe_softmax(input: Tensor, dim: int, dtype: Any = None) -> Any:
     weights = raw["softmax"](cast(input, dtype), dim)
     if input.numel() == 0 or not input.is_floating_point():
@@ -51,12 +57,12 @@ def _safe_softmax(input: Tensor, dim: int, dtype: Any = None) -> Any:
     return _unless_masked(weights, extreme("amax", input, [dim], True), into=weights)
 
 
-@lowers("native_layer_norm")
+@lowers("native_layer_norm", halves=True)
 def _layer_norm(input: Tensor, shape: Sequence[int], weight: Any, bias: Any, eps: float) -> Any:
     return raw["_layer_norm"](input, shape, weight, bias, eps)
 
 
-@lowers("native_layer_norm_backward")
+@lowers("native_layer_norm_backward", halves=True)
 def _layer_norm_backward(
     grad: Tensor,
     input: Tensor,
@@ -244,6 +250,23 @@ def _reciprocal_root(
     return root, where(is_moderate | root.equals(0) | ~(root <= limits.largest), 1, root)
 
 
+def _rms_scale(x: Tensor, dims: list[int], eps: float) -> Any:
+    dtype = arithmetic(x.dtype)
+    mean = _square.using(dtype).sum(x, dim=dims, keepdim=True, mean=True)
+    wrong, unit = _unit_of_squares[dtype](mean, eps)
+    right = _scaled_square.sum_where(wrong, x, unit, dim=dims, mean=True)
+    return _reciprocal_root[dtype](wrong, mean, right, unit, eps)
+
+
+_scaled_and_weighed = Formula(lambda x, scale, weight: x * scale * weight)
+
+
+def _is_plain_inference(*tensors: Tensor | None) -> bool:
+    return SAVED_TYPES.issuperset(map(type, tensors)) and not (
+        needs_grad(tensors) or private.is_in_forward_mode() or private.count_dispatch_modes()
+    )
+
+
 def _through_root(grad: Tensor, scale: Tensor, unit: Tensor) -> Tensor:
     return -0.5 * grad * (scale / unit) ** 3
 
@@ -257,10 +280,7 @@ class _RmsScale(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, dims: list[int], eps: float) -> Any:
-        mean = _square.sum(x, dim=dims, keepdim=True, mean=True)
-        wrong, unit = _unit_of_squares[x.dtype](mean, eps)
-        right = _scaled_square.sum_where(wrong, x, unit, dim=dims, mean=True)
-        scale, unit = _reciprocal_root[x.dtype](wrong, mean, right, unit, eps)
+        scale, unit = _rms_scale(x, dims, eps)
         ctx.dims = dims
         ctx.save_for_backward(x, scale, unit)
         ctx.save_for_forward(x, scale, unit)
@@ -280,7 +300,7 @@ class _RmsScale(torch.autograd.Function):
         return _through_root(of_mean, scale, unit) * unit
 
 
-@lowers("rms_norm", early=True)
+@lowers("rms_norm", early=True, halves=True)
 def _rms_norm(
     input: Tensor, shape: Sequence[int], weight: Any = None, eps: float | None = None
 ) -> Tensor:
@@ -294,13 +314,22 @@ def _rms_norm(
             f"rms_norm: normalized_shape {tuple(shape)} must be the weight's shape and end the"
             f" input's, which is {tuple(input.shape)}"
         )
-    eps = torch.finfo(input.dtype).eps if eps is None else eps
+    dtype = input.dtype
+    eps = torch.finfo(arithmetic(dtype)).eps if eps is None else eps
+    if dtype in HALVES:
+        if _is_plain_inference(input, weight) and getattr(weight, "itemsize", 2) <= 4:
+            factors = _rms_scale(input, dims, eps)[0], 1 if weight is None else weight
+            rounded: Tensor = _scaled_and_weighed.using(dtype)(input, *factors)
+            return rounded.contiguous()
+        input = input.float()  # In which the gradients of its two uses then meet.
     if type(input) in SAVED_TYPES and input.dtype in LIMITS:
         scale = _RmsScale.apply(input, dims, eps)  # type: ignore[no-untyped-call]
     else:  # A subclass must see each step.
         scale = torch.rsqrt(input.square().mean(dims, keepdim=True) + eps)
     result: Tensor = input * scale
-    return (result if weight is None else (result * weight).to(input.dtype)).contiguous()
+    if weight is not None:
+        result = result * (weight.float() if weight.dtype in HALVES else weight)
+    return result.to(dtype).contiguous()
 
 
 @torch.no_grad()
@@ -320,7 +349,7 @@ def _weight_norm(direction: Tensor, length: Tensor, dim: int = 0) -> Tensor:
     return direction * ratio
 
 
-@lowers("embedding_dense_backward")
+@lowers("embedding_dense_backward", halves=True)
 def _embedding_backward(
     grad: Tensor, indices: Tensor, rows: int, padding: int, by_frequency: bool
 ) -> Any:

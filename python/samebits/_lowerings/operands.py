@@ -1,5 +1,6 @@
 """The dtypes that are covered, and conversions between them."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,13 @@ from samebits._lowerings.formulas import identity
 from samebits._lowerings.table import NotCoveredError
 
 # The floating dtypes that are covered, and the integers that hold their bits.
-WORDS = {torch.float32: torch.int32, torch.float64: torch.int64}
+HALVES = {torch.float16: torch.int16, torch.bfloat16: torch.int16}
+WORDS = HALVES | {torch.float32: torch.int32, torch.float64: torch.int64}
+
+
+def arithmetic(dtype: torch.dtype) -> torch.dtype:
+    """The dtype in which elements of this one are computed."""
+    return torch.float32 if dtype in HALVES else dtype
 
 
 def is_inexact(dtype: torch.dtype) -> bool:
@@ -22,7 +29,7 @@ def is_inexact(dtype: torch.dtype) -> bool:
 
 
 def require(dtype: torch.dtype) -> torch.dtype:
-    """The dtype, if it is float32 or float64."""
+    """The dtype, if it is a floating one that is covered."""
     if dtype not in WORDS:
         raise NotCoveredError(f"for {name_of(dtype)}")
     return dtype
@@ -33,14 +40,22 @@ def as_words(tensor: Tensor) -> Tensor:
     return tensor.view(WORDS[require(tensor.dtype)])
 
 
-def word_of(number: Any, dtype: torch.dtype) -> int:
-    """The bits of a number, rounded to a floating dtype."""
+def _rounded(number: Any, dtype: torch.dtype) -> Any:
     if isinstance(number, complex):
         raise NotCoveredError("for a complex number")
     is_long = isinstance(number, int) and -(1 << 63) <= number < 1 << 63
     exact = np.array(number, np.int64 if is_long else np.float64)
-    rounded = raw["cast"](exact, name_of(require(dtype)))
-    return int(rounded.view(f"i{rounded.itemsize}"))
+    return raw["cast"](exact, name_of(require(dtype)))
+
+
+def word_of(number: Any, dtype: torch.dtype) -> int:
+    """The bits of a number, rounded to a floating dtype."""
+    return int(_rounded(number, dtype).view(f"i{dtype.itemsize}"))
+
+
+def nearest(number: Any, dtype: torch.dtype) -> float:
+    """The number of a floating dtype that is nearest to this one."""
+    return float(raw["cast"](_rounded(number, dtype), "float64"))
 
 
 def cast(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
@@ -51,12 +66,26 @@ def cast(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
         return tensor.to(dtype)
     if tensor.layout is not torch.strided or not (tensor.is_cpu or tensor.is_cuda):
         raise NotCoveredError(f"for a {tensor.layout} tensor on {tensor.device.type}")
-    widens = tensor.dtype in (torch.float16, torch.bfloat16) and dtype in WORDS
-    for each in (dtype,) if widens else (tensor.dtype, dtype):
+    for each in (tensor.dtype, dtype):
         if is_inexact(each) or each is torch.uint64:
             require(each)
-    result: Tensor = identity.using(dtype if dtype in WORDS else tensor.dtype, dtype)(tensor)
+    through = dtype if dtype in WORDS else tensor.dtype
+    if dtype in HALVES and tensor.dtype is not torch.float32 and tensor.itemsize > 2:
+        through = torch.float64  # float32 would round a first time.
+    result: Tensor = identity.using(through, dtype)(tensor)
     return result
+
+
+def widened(value: Any) -> Any:
+    """A tensor in half precision as float32, and anything else as it is."""
+    return cast(value, arithmetic(value.dtype)) if isinstance(value, Tensor) else value
+
+
+def common_dtype(tensors: Sequence[Tensor]) -> torch.dtype:
+    """The floating dtype that torch would compute in."""
+    floating = [each for each in tensors if each.is_floating_point()]
+    deciding = {each.dtype for each in floating if each.dim()} or {each.dtype for each in floating}
+    return functools.reduce(torch.promote_types, deciding or {torch.get_default_dtype()})
 
 
 def floating(tensor: Tensor) -> Tensor:
@@ -67,9 +96,7 @@ def floating(tensor: Tensor) -> Tensor:
 def promoted(operands: Sequence[Any]) -> list[Any]:
     """With the tensors in the floating dtype and on the device that torch would compute in."""
     tensors = [each for each in operands if isinstance(each, Tensor)]
-    floating = [each for each in tensors if each.is_floating_point()]
-    deciding = [each.dtype for each in floating if each.dim()] or [each.dtype for each in floating]
-    dtype = max(deciding, key=lambda each: each.itemsize, default=torch.get_default_dtype())
+    dtype = common_dtype(tensors)
     device = next((each.device for each in tensors if not each.is_cpu), None)
 
     def convert(each: Any) -> Any:

@@ -26,7 +26,7 @@ def _ranks(input: Tensor) -> Tensor:
     return (words >> limits.bits - 1).bitwise_and_(limits.max).bitwise_xor_(words)
 
 
-@lowers("sort")
+@lowers("sort", halves=True)
 def _sort(
     input: Tensor, dim: int = -1, descending: bool = False, stable: Any = None
 ) -> tuple[Tensor, Tensor]:
@@ -34,12 +34,13 @@ def _sort(
     values, indices = torch.empty_like(input), torch.empty_like(input, dtype=torch.int64)
     keys = _ranks(input)
     # The sorted ranks are of no use, so they go where the values will.
-    unused = as_words(values) if input.is_floating_point() else values.view(keys.dtype)
-    torch.sort(keys, stable=True, dim=dim, descending=descending, out=(unused, indices))
-    return torch.gather(input, dim, indices, out=values), indices
+    words = values.view(keys.dtype)
+    torch.sort(keys, stable=True, dim=dim, descending=descending, out=(words, indices))
+    torch.gather(input.view(keys.dtype), dim, indices, out=words)
+    return values, indices
 
 
-@lowers("topk")
+@lowers("topk", halves=True)
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
     """Always sorted."""
     return raw["_select"](input, k, dim, largest)
@@ -55,7 +56,7 @@ def _search(
     return places.int() if out_int32 else places
 
 
-@lowers("searchsorted", integers=True)
+@lowers("searchsorted", integers=True, halves=True)
 def _searchsorted(
     sequence: Tensor,
     values: Any,
@@ -72,7 +73,7 @@ def _searchsorted(
     return _search("searchsorted", sequence, values, right or side == "right", sorter, out_int32)
 
 
-@lowers("bucketize", integers=True)
+@lowers("bucketize", integers=True, halves=True)
 def _bucketize(
     values: Any, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
 ) -> Tensor:
@@ -87,15 +88,15 @@ def _extreme(name: str) -> None:
     """Enters the operators of "max" or "min". NaN wins both."""
     largest = name == "max"
 
-    @lowers(f"arg{name}", integers=True)
+    @lowers(f"arg{name}", integers=True, halves=True)
     def index(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
         return raw["_select_one"](input, _dims(dim), keepdim, largest, f"arg{name}")[1]
 
-    @lowers(f"a{name}", integers=True)
+    @lowers(f"a{name}", integers=True, halves=True)
     def value(input: Tensor, dim: Sequence[int] = (), keepdim: bool = False) -> Any:
         return raw["_extreme"](input, dim, keepdim, largest, f"a{name}")
 
-    @lowers(name, integers=True)
+    @lowers(name, integers=True, halves=True)
     def both(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
         if dim is None:
             return raw["_extreme"](input, (), False, largest, name)
@@ -108,7 +109,7 @@ _extreme("max")
 _extreme("min")
 
 
-@lowers("aminmax", integers=True)
+@lowers("aminmax", integers=True, halves=True)
 def _aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> tuple[Any, ...]:
     return tuple(
         raw["_extreme"](input, _dims(dim), keepdim, largest, "aminmax") for largest in (False, True)

@@ -1,16 +1,19 @@
 """Random numbers. Floats are ours, and integers come from torch's CPU generator on any device."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from samebits._core.dtypes import name_of
 from samebits._core.errors import BadValueError
 from samebits._core.native import raw
 from samebits._functions.random import draw_key, dropout
 from samebits._lowerings.formulas import Formula, Target, step, where
 from samebits._lowerings.losses import outside_unit
-from samebits._lowerings.operands import WORDS, as_words, cast, require
+from samebits._lowerings.operands import HALVES, WORDS, as_words, cast, require
 from samebits._lowerings.ordering import topk
 from samebits._lowerings.table import NotCoveredError, lowers
 
@@ -40,11 +43,11 @@ def _unit(like: Tensor, generator: Any, dtype: torch.dtype | None = None) -> Ten
 
 
 def _factories(name: str, *scalars: float | None) -> None:
-    @lowers(name, draws=True)
+    @lowers(name, draws=True, halves=True)
     def create(size: Any, *, generator: Any = None, **options: Any) -> Tensor:
         return _draw(name, torch.empty(size, **options), generator, *scalars)
 
-    @lowers(f"{name}_like", draws=True)
+    @lowers(f"{name}_like", draws=True, halves=True)
     def create_like(input: Tensor, *, generator: Any = None, **options: Any) -> Tensor:
         return _draw(name, torch.empty_like(input, **options), generator, *scalars)
 
@@ -53,14 +56,14 @@ _factories("rand", 0, 1)
 _factories("randn", 0, 1, None, None)
 
 
-@lowers("uniform", draws=True)
+@lowers("uniform", draws=True, halves=True)
 def _uniform(
     input: Tensor, low: float = 0, high: float = 1, *, generator: Any = None, into: Target = None
 ) -> Tensor:
     return _draw("rand", torch.empty_like(input) if into is None else into, generator, low, high)
 
 
-@lowers("normal_", draws=True)
+@lowers("normal_", draws=True, halves=True)
 def _normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Any = None) -> Tensor:
     return _draw("randn", input, generator, mean, std, None, None)
 
@@ -114,7 +117,7 @@ _too_few = Formula(lambda found, wanted: found < wanted)
 _speed = Formula(lambda weight, time: where(weight, weight / time, -1))
 
 
-@lowers("multinomial")
+@lowers("multinomial", halves=True)
 def _multinomial(
     input: Tensor, count: int, replacement: bool = False, *, generator: Any = None
 ) -> Tensor:
@@ -149,8 +152,28 @@ def _multinomial(
     return torch.searchsorted(as_words(running), places.contiguous(), right=True)
 
 
+def _whole_bounds(name: str, dtype: Any, bounds: Sequence[Any]) -> Sequence[Any]:
+    """Those of `randint`. In half precision they move inward, so no draw rounds beyond them."""
+    if dtype not in HALVES:
+        return bounds
+    low, high = (0, *bounds)[-2:]
+    limits = torch.finfo(dtype)
+    digits = 2 - math.frexp(limits.eps)[1]
+
+    def floor(number: int) -> int:
+        lost = max(abs(number).bit_length() - digits, 0)
+        return number >> lost << lost
+
+    if not limits.min <= low <= -floor(-low) <= floor(high - 1) <= high - 1 <= limits.max:
+        raise BadValueError(
+            f"{name}: the range from {low} up to {high} must fit {name_of(dtype)}, and hold one of"
+            " its numbers"
+        )
+    return -floor(-low), floor(high - 1) + 1
+
+
 def _integers(name: str) -> None:
-    @lowers(name, draws=True)
+    @lowers(name, draws=True, halves=True)
     def create(
         *args: Any,
         dtype: Any = None,
@@ -159,6 +182,10 @@ def _integers(name: str) -> None:
         generator: Any = None,
         **options: Any,
     ) -> Tensor:
+        if name == "randint":
+            args = (*_whole_bounds(name, dtype, args[:-1]), args[-1])
+        elif dtype in HALVES and args[0] - 1 > 2 / torch.finfo(dtype).eps:
+            raise BadValueError(f"randperm: {name_of(dtype)} lacks some numbers below {args[0]}")
         is_exact = dtype is not None and dtype not in WORDS
         drawn = getattr(torch, name)(
             *args,
@@ -174,7 +201,7 @@ _integers("randint")
 _integers("randperm")
 
 
-@lowers("random", draws=True)
+@lowers("random", draws=True, halves=True)
 def _random(input: Tensor, *bounds: int | None, generator: Any = None) -> Tensor:
     is_floating = input.dtype in WORDS
     if is_floating and (not bounds or bounds[-1] is None):
@@ -182,17 +209,17 @@ def _random(input: Tensor, *bounds: int | None, generator: Any = None) -> Tensor
     drawn = torch.empty(
         input.shape, dtype=torch.int64 if is_floating else input.dtype, device="cpu"
     )
-    aten.random_(drawn, *bounds, generator=_on_cpu(generator))
+    aten.random_(drawn, *_whole_bounds("random", input.dtype, bounds), generator=_on_cpu(generator))
     return cast(drawn, input.dtype).to(input.device)
 
 
-@lowers("randint_like", draws=True)
+@lowers("randint_like", draws=True, halves=True)
 def _randint_like(input: Tensor, *bounds: Any, generator: Any = None, **options: Any) -> Tensor:
     target = torch.empty_like(input, **options)
     return target.copy_(_random(target, *map(int, bounds), generator=generator))
 
 
-@lowers("dropout", early=True)
+@lowers("dropout", early=True, halves=True)
 def _dropout(input: Tensor, p: float, train: bool) -> Tensor:
     result = dropout(input, p, train)
     # torch keeps the input's layout.
@@ -203,7 +230,7 @@ def _dropout(input: Tensor, p: float, train: bool) -> Tensor:
     )
 
 
-@lowers("dropout_", early=True)
+@lowers("dropout_", early=True, halves=True)
 def _dropout_(input: Tensor, p: float, train: bool) -> Tensor:
     return dropout(input, p, train, inplace=True)
 

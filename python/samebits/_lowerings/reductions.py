@@ -15,7 +15,7 @@ from samebits._lowerings.arithmetic import SHORT_POWERS
 from samebits._lowerings.comparisons import differs, is_infinite, is_nan
 from samebits._lowerings.formulas import Formula, Value, identity, step, where
 from samebits._lowerings.moments import FAR, LIMITS, moments, refined
-from samebits._lowerings.operands import WORDS, cast, floating, is_inexact
+from samebits._lowerings.operands import WORDS, arithmetic, cast, floating, is_inexact, widened
 from samebits._lowerings.table import TABLE, lowers
 from samebits._torch.shapes import reduced
 
@@ -28,7 +28,7 @@ def extreme(name: str, input: Tensor, dim: Dims = (), keepdim: bool = False) -> 
     return run(input, dim, keepdim)
 
 
-@lowers("sum", integers=True, accumulates=True)
+@lowers("sum", integers=True, accumulates=True, halves=True)
 def _sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
     if dtype in WORDS and dtype is not input.dtype:
         return identity.using(dtype).sum(input, dim=dim or (), keepdim=keepdim)
@@ -38,7 +38,7 @@ def _sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any =
     return raw["sum"](input, dim or (), keepdim)
 
 
-@lowers("mean", accumulates=True)
+@lowers("mean", accumulates=True, halves=True)
 def _mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
     if dtype in WORDS and dtype is not input.dtype:
         return identity.using(dtype).sum(input, dim=dim or (), keepdim=keepdim, mean=True)
@@ -48,7 +48,7 @@ def _mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any 
 _without_nan = Formula(lambda x: where(is_nan(x), 0, x))
 
 
-@lowers("nansum", integers=True, accumulates=True)
+@lowers("nansum", integers=True, accumulates=True, halves=True)
 def _nansum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
     if input.dtype in WORDS and dtype in (None, input.dtype):
         return raw["_nansum"](input, dim or (), keepdim)
@@ -87,14 +87,16 @@ _shifted_power = Formula(lambda x, shift: (x - shift).exp())
 _shifted_log = Formula(lambda total, shift: total.log() + shift)
 
 
-@lowers("logsumexp")
+@lowers("logsumexp", halves=True)
 def _logsumexp(input: Tensor, dim: Sequence[int], keepdim: bool = False) -> Any:
     input = floating(input)
     if input.numel() == 0:
         return step("log", raw["sum"](input, dim, keepdim))
     shift = _shift(extreme("amax", input, dim, True))
-    total = _shifted_power.sum(input, shift, dim=dim, keepdim=keepdim)
-    return _shifted_log(total, shift.reshape(total.shape))
+    total = _shifted_power.using(arithmetic(input.dtype)).sum(
+        input, shift, dim=dim, keepdim=keepdim
+    )
+    return _shifted_log.using(input.dtype)(total, shift.reshape(total.shape))
 
 
 def _variance(squares: Value, count: Value, correction: Value) -> Value:
@@ -131,20 +133,21 @@ def _spread(
         raise BadTypeError(f"{name}: input must be floating, got {name_of(input.dtype)}")
     dim, correction = dim or (), 1 if correction is None else correction
     mean, squares, terms = plain = moments(input, dim)
-    formula = _SPREADS[name].using(torch.float64, input.dtype)
+    formula = _SPREADS[name].using(torch.float64, arithmetic(input.dtype))
     if input.dtype is torch.float64:
         mean, squares, unit = _right_moments(*plain, *refined(input, dim, plain))
         found = _WITHOUT_UNIT[name](formula(squares, terms, correction), unit)
     else:
         found = formula(squares, terms, correction)
     shape = reduced(input.shape, dim, keepdim)
-    return found.reshape(shape), cast(mean, input.dtype).reshape(shape)
+    mean = cast(mean, found.dtype)
+    return cast(found, input.dtype).reshape(shape), cast(mean, input.dtype).reshape(shape)
 
 
 for _name in _SPREADS:
-    lowers(f"{_name}_mean")(functools.partial(_spread, _name))
-lowers("var")(lambda *args, **options: _spread("var", *args, **options)[0])
-lowers("std")(lambda *args, **options: _spread("std", *args, **options)[0])
+    lowers(f"{_name}_mean", halves=True)(functools.partial(_spread, _name))
+lowers("var", halves=True)(lambda *args, **options: _spread("var", *args, **options)[0])
+lowers("std", halves=True)(lambda *args, **options: _spread("std", *args, **options)[0])
 
 
 @Formula
@@ -213,7 +216,7 @@ def _negative_norm(input: Tensor, ord: float, dim: Sequence[int], keepdim: bool)
     return norms.reshape(reduced(input.shape, dim, keepdim))
 
 
-@lowers("linalg_vector_norm norm")
+@lowers("linalg_vector_norm norm", halves=True)
 def _norm(
     input: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Any:
@@ -224,7 +227,7 @@ def _norm(
         return differs.sum(input, 0, dim=dim, keepdim=keepdim)
     if ord == -math.inf:
         return extreme("amin", _magnitude(input), dim, keepdim)
-    return _negative_norm(input, float(ord), dim, keepdim)
+    return cast(_negative_norm(widened(input), float(ord), dim, keepdim), input.dtype)
 
 
 lowers("dist")(lambda input, other, p=2: _norm(step("subtract", input, other), p))

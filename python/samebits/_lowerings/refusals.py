@@ -12,6 +12,7 @@ from torch import Tensor
 
 from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError
+from samebits._lowerings.operands import HALVES
 
 # It takes the operator's name, its positional arguments and its named ones.
 Check = Callable[[str, Sequence[Any], dict[str, Any]], None]
@@ -23,7 +24,7 @@ CHECKS: dict[str, list[Check]] = {}
 EXACT_OUTS = frozenset(
     """
     abs addbmm addmm addmv amax amin aminmax argmax argmin baddbmm bmm bucketize ceil dot floor frac
-    gelu histc index_add index_copy isneginf isposinf lerp linalg_vector_norm linear
+    gather gelu histc index_add index_copy isneginf isposinf lerp linalg_vector_norm linear
     log_sigmoid_forward log_softmax matmul max min mm multinomial mv nan_to_num neg nonzero round
     scatter scatter_add scatter_reduce searchsorted sgn sign signbit softmax softplus sort topk
     trunc vdot where _log_softmax _softmax
@@ -105,9 +106,14 @@ def _alike(*places: int) -> Check:
 
 
 _checks("allclose binary_cross_entropy linalg_vecdot")(_alike(0, 1))
-_checks("addbmm addmm addmv baddbmm native_group_norm")(_alike(0, 1, 2))
+_checks("addbmm addmm addmv baddbmm")(_alike(0, 1, 2))
 _checks("nll_loss_forward nll_loss2d_forward")(_alike(0, 2))
 _checks("index_add")(_alike(0, 3))
+
+
+@_checks("native_group_norm")
+def _alike_but_for_half_input(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    _alike(0, 1, 2)(name, args[1:3] if args[0].dtype in HALVES else args, kwargs)
 
 
 @_checks("lerp")
@@ -131,6 +137,23 @@ def numbers_fit(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
             dtypes = dtypes or [torch.get_default_dtype()]
             if torch.float32 in dtypes and torch.float64 not in dtypes:
                 raise BadValueError(f"{name}: the value {number} does not fit float32")
+
+
+# These store a number as it is, so in half precision it must fit that.
+STORE_NUMBERS = frozenset(
+    """
+    clamp clamp_max clamp_min constant_pad_nd fill full full_like hardtanh index_fill masked_fill
+    new_full scatter threshold
+    """.split()  # noqa: SIM905
+)
+
+
+def numbers_fit_half(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """As `numbers_fit`, for a call with an argument in half precision."""
+    dtype = kwargs.get("dtype") or getattr(kwargs.get("out", args[0]), "dtype", None)
+    for number in args if dtype in HALVES else ():
+        if type(number) in (int, float) and torch.finfo(dtype).max < abs(number) < math.inf:
+            raise BadValueError(f"{name}: the value {number} does not fit {name_of(dtype)}")
 
 
 @_checks("fill index_fill masked_fill")

@@ -14,8 +14,8 @@ from torch import Tensor
 from samebits._core.errors import BadIndexError, BadValueError
 from samebits._core.native import raw
 from samebits._lowerings.filling import fill
-from samebits._lowerings.formulas import Target, step
-from samebits._lowerings.operands import WORDS, as_words, cast, is_inexact, require
+from samebits._lowerings.formulas import Target, identity, step
+from samebits._lowerings.operands import HALVES, WORDS, as_words, cast, is_inexact, require, widened
 from samebits._lowerings.table import NotCoveredError, lowers
 
 _MASKS = (torch.bool, torch.uint8)
@@ -39,7 +39,11 @@ def write_at(
     dtype = input.dtype
     options = reduce, include_self, scale
     if reduce != "last" and is_inexact(dtype):
-        require(dtype)
+        if require(dtype) in HALVES and source.dtype is dtype:
+            wide = widened(input), dim, span, index, wraps, widened(source)
+            sums = raw["_scatter"](name, *wide, *options, wide[0])
+            rounded: Tensor = identity.using(dtype)(sums, into=into)
+            return rounded
     elif is_inexact(dtype) and source.dtype is dtype and dtype.itemsize <= 4 and dtype not in WORDS:
         # The core lacks some of these dtypes, such as float8's.
         word = getattr(torch, f"int{8 * dtype.itemsize}")

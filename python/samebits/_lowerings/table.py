@@ -14,7 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class NotCoveredError(Exception):
     """A lowering has met a dtype or an option that it lacks. It has changed nothing yet.
 
-    The text completes "is not covered", as in "for float16".
+    The text completes "is not covered", as in "for complex64".
     """
 
 
@@ -35,6 +35,9 @@ class Rule:
         accumulates: It computes in its `dtype`, which is also that of any `out`.
         draws: Its result is random, and its tensors may be uninitialised.
         inert: It need not be looked at, as any operator that it calls on values is seen in turn.
+        halves: `run` takes bfloat16 and float16 as they are, and rounds only its results. So does
+            any that `moves` or is one Formula. Any other is given float32 copies. A function here
+            takes the place of `run` for calls in half precision.
     """
 
     run: Callable[..., Any] | None = None
@@ -44,6 +47,7 @@ class Rule:
     accumulates: bool = False
     draws: bool = False
     inert: bool = False
+    halves: bool | Callable[..., Any] = False
 
 
 TABLE: dict[str, Rule] = {}
@@ -56,7 +60,7 @@ def enter(names: str, rule: Rule) -> None:
             raise KeyError(f"{name} has two rules")
 
 
-def lowers(names: str, **traits: bool) -> Callable[[Function], Function]:
+def lowers(names: str, **traits: Any) -> Callable[[Function], Function]:
     """Enters a function as the lowering of some operators."""
 
     def decorate(function: Function) -> Function:

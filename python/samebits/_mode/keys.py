@@ -12,8 +12,9 @@ from typing import Any
 import torch
 
 from samebits._core import native
+from samebits._lowerings.operands import HALVES, WORDS
 from samebits._lowerings.table import TABLE
-from samebits._mode import running, shortcuts
+from samebits._mode import autocast, running, shortcuts
 from samebits._mode.overloads import Overload, falls_through, overload_named, overload_of
 from samebits._mode.state import THREAD, in_force
 from samebits._torch import private
@@ -24,19 +25,19 @@ _UPPER = private.key_named(private.UPPER)
 _LOWER = private.key_named(private.LOWER) if HAS_LOWER else None
 _TRANSFORMS = private.key_named("FuncTorchDynamicLayerFrontMode")
 _NESTED = private.key_named("AutogradNestedTensor")
-_AUTOCASTS = [private.key_named(f"Autocast{device}") for device in ("CPU", "CUDA")]
 _BOTH = tuple(int(key) for key in (_UPPER, _LOWER) if key is not None)
 
-# Whether each is floating. A call with any other object among its arguments gets a closer look.
-_USUAL: dict[Any, bool] = dict.fromkeys((torch.float32, torch.float64), True) | dict.fromkeys(
-    (
-        *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
-        *(torch.strided, torch.contiguous_format, torch.preserve_format, torch.channels_last),
-        torch.device("cpu"),
-        torch.device("cuda"),
-        *(torch.device("cuda", index) for index in range(16)),
-    ),
-    False,
+_NEUTRAL = (
+    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+    *(torch.strided, torch.contiguous_format, torch.preserve_format, torch.channels_last),
+    torch.device("cpu"),
+    torch.device("cuda"),
+    *(torch.device("cuda", index) for index in range(16)),
+)
+# The place in a kernel's plan that each calls for. A call with any other object among its arguments
+# gets a closer look.
+_USUAL: dict[Any, int] = (
+    dict.fromkeys(_NEUTRAL, 0) | dict.fromkeys(WORDS, 1) | dict.fromkeys(HALVES, 2)
 )
 
 _LIBRARIES: dict[str, Any] = {}
@@ -55,7 +56,7 @@ def _kernel(name: str, suspends: bool) -> Any:
         run, recover = (
             functools.partial(each, overload) for each in (running.run, running.recover)
         )
-        return overload.for_integers, overload.for_floats, run, recover
+        return overload.for_integers, overload.for_floats, overload.for_halves, run, recover
 
     return native.module().kernel(_BOTH if suspends else (), THREAD, _USUAL, plan)
 
@@ -90,13 +91,15 @@ def _above_autograd(overload: Overload, kernel: Any) -> Callable[..., Any]:
                 block.witness.gap(overload.name, "under torch.func")
             with private.without_dispatch_modes():
                 return suspended(overload.op)(*args, **kwargs)
-        if private.is_autocasting() and any(map(keys.has, _AUTOCASTS)):  # Which calls it again.
-            return overload.op.redispatch(keys.remove(_UPPER), *args, **kwargs)
         if keys.has(_NESTED):  # Whose own kernel calls it again, on the values.
             return overload.op.redispatch(keys.remove(_UPPER), *args, **kwargs)
-        if private.is_tracing() and not overload.name.endswith("_"):
-            return _traced(overload.op, kernel, args, kwargs)
-        return kernel(*args, **kwargs)
+        function = traced if private.is_tracing() and not overload.name.endswith("_") else kernel
+        if private.is_autocasting():
+            return autocast.apply(overload, function, args, kwargs)
+        return function(*args, **kwargs)
+
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        return _traced(overload.op, kernel, args, kwargs)
 
     return run
 
@@ -109,8 +112,8 @@ def _library(namespace: str) -> Any:
 
 def _give(name: str, key: str, kernel: Any) -> None:
     # The first kernel stays, and so an attempt that was interrupted can be made again.
-    if (HAS_LOWER or key == private.UPPER) and not private.has_kernel_for(name, key):
-        _library(name.partition("::")[0]).impl(name, key, kernel, key == private.UPPER)
+    if (HAS_LOWER or key != private.LOWER) and not private.has_kernel_for(name, key):
+        _library(name.partition("::")[0]).impl(name, key, kernel, key != private.LOWER)
 
 
 def _give_fallback(key: str, kernel: Any) -> None:
@@ -133,11 +136,14 @@ def register() -> None:
         stays_inside = is_early or short.startswith("_foreach_") or private.is_composite(name)
         if is_early and not (overload := overload_named(name)).outs:  # Those have no gradient.
             _give(name, private.UPPER, _above_autograd(overload, _kernel(name, suspends=False)))
+        if autocast.concerns(name):
+            _give(name, private.AUTOCAST, autocast.kernel(overload_named(name)))
         if HAS_LOWER:
             passes = not is_early and falls_through(name, rule)
             kernel = torch.library.fallthrough_kernel if passes else _kernel(name, not stays_inside)
             _give(name, private.LOWER, kernel)
-    _give_fallback(private.UPPER, torch.library.fallthrough_kernel)
+    for key in (private.UPPER, private.AUTOCAST):
+        _give_fallback(key, torch.library.fallthrough_kernel)
     if HAS_LOWER:
         _give_fallback(private.LOWER, _defined_later)
     _is_registered = True
@@ -148,6 +154,7 @@ def include(upper: bool, lower: bool) -> None:
     private.include_key(_UPPER, upper)
     if _LOWER is not None:
         private.include_key(_LOWER, lower)
+    autocast.follow()
 
 
 def resume(excluded: tuple[bool, ...] = (False, False)) -> tuple[bool, ...]:

@@ -64,14 +64,24 @@ def after_step(optimizer: Optimizer, *_: Any) -> None:
             witness.record(_name(optimizer), inputs, params)
 
 
+def _is_unscaled(optimizer: Optimizer) -> bool:
+    """Does what a GradScaler leaves to a step with `fused=True`. False if that is to be skipped."""
+    found, scale = (getattr(optimizer, key, None) for key in ("found_inf", "grad_scale"))
+    if found is not None and found.item():
+        return False
+    if scale is not None:
+        inverse = scale.double().reciprocal().float().reshape(())  # As the scaler has it.
+        for _, param in _steps.with_gradients(optimizer):
+            param.grad.mul_(inverse.to(param.device))  # type: ignore[union-attr]
+    return True
+
+
 def _take(step: Callable[[Optimizer], None], optimizer: Optimizer, witness: Witness) -> bool:
     if not _is_covered(optimizer):
         return False
-    if any(getattr(optimizer, key, None) is not None for key in ("grad_scale", "found_inf")):
-        witness.gap(_name(optimizer), "with fused=True under a GradScaler")
-        return False
     try:
-        suspended(step)(optimizer)
+        if _is_unscaled(optimizer):
+            suspended(step)(optimizer)
     except (BadTypeError, BadValueError) as error:  # It checks everything before it writes.
         witness.gap(_name(optimizer), f"as it is ({error})")
         return False

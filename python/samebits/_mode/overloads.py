@@ -12,8 +12,16 @@ from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError, Error
 from samebits._lowerings.formulas import Formula
 from samebits._lowerings.operands import cast
-from samebits._lowerings.refusals import CHECKS, EXACT_OUTS, WRITE_APART, refuse_overlap
+from samebits._lowerings.refusals import (
+    CHECKS,
+    EXACT_OUTS,
+    STORE_NUMBERS,
+    WRITE_APART,
+    numbers_fit_half,
+    refuse_overlap,
+)
 from samebits._lowerings.table import TABLE, NotCoveredError, Rule
+from samebits._mode.halves import Widened
 from samebits._mode.survey import Survey
 from samebits._torch import private
 
@@ -64,9 +72,11 @@ class Overload:
         stock: Leaves a call to torch.
         for_floats: Runs a call with dense arguments, of which one is float32 or float64.
         for_integers: The same for a call with none that is floating.
-        stays_inside: Whether those two call operators that must meet the table in turn.
+        for_halves: The same for a call with one in half precision.
+        stays_inside: Whether those three call operators that must meet the table in turn.
         passes: Whether torch may run it, whatever the dtypes.
         ours: Whether it is one of `torch.ops.samebits`.
+        parameters: The names of all its parameters.
         outs: The names of its `out` parameters.
     """
 
@@ -77,6 +87,7 @@ class Overload:
         self.title = re.sub("^_?(native_)?|2d_forward|_forward|_kernel", "", short)
         parameters = private.schema_of(op).arguments
         self.ours = op.namespace == "samebits"
+        self.parameters = [each.name for each in parameters]
         self.outs = [each.name for each in parameters if each.is_out]
         self._in_place = short.endswith("_") and not short.endswith("__")
         self._stem = short[:-1] if self._in_place else short
@@ -98,14 +109,16 @@ class Overload:
         self.stock: Callable[..., Any] = op
         if self.stays_inside:  # Calling the operator itself would then come back here.
             self.stock = _pieces_of(op) or _kernel_of(op, "CompositeExplicitAutograd")
-        self.for_floats = (
-            self.stock if self.pieces or self.passes or self.ours else self._lowering()
-        )
+        is_stock = self.pieces or self.passes or self.ours
+        self.for_floats = self.stock if is_stock else self._lowering(in_half=False)
+        is_stock = is_stock and not (rule is not None and callable(rule.halves))
+        self.for_halves = self.stock if is_stock else self._lowering(in_half=True)
         self.for_integers = self.stock if rule is not None and rule.integers else self.for_floats
 
-    def _lowering(self) -> Callable[..., Any]:
+    def _lowering(self, in_half: bool) -> Callable[..., Any]:
         rule = self.rule
-        if rule is None or (run := rule.run) is None:
+        run = rule and (rule.halves if in_half and callable(rule.halves) else rule.run)
+        if rule is None or run is None:
             detail = "for floating-point numbers" if rule is not None and rule.integers else ""
 
             def refuse(*_: Any, **__: Any) -> Any:
@@ -114,6 +127,9 @@ class Overload:
             return refuse
 
         run = run.run if isinstance(run, Formula) else run
+        takes_into = "into" in inspect.signature(run).parameters
+        if in_half and not (rule.halves or rule.moves or isinstance(rule.run, Formula)):
+            run = Widened(self.op, self.title, run, rule.early)
 
         def to_outs(*args: Any, **kwargs: Any) -> Any:
             targets = [kwargs.pop(name) for name in self.outs]
@@ -134,13 +150,15 @@ class Overload:
                     raise Error(*error.args) from None
                 raise
 
-        takes_into = "into" in inspect.signature(run).parameters
-        return self._checked(to_outs if self.outs else in_place if self._in_place else run)
+        has_target = self._in_place and private.schema_of(self.op).returns
+        return self._checked(to_outs if self.outs else in_place if has_target else run, in_half)
 
-    def _checked(self, run: Callable[..., Any]) -> Callable[..., Any]:
+    def _checked(self, run: Callable[..., Any], in_half: bool) -> Callable[..., Any]:
         """The function, after the checks that the operator has, if it has any."""
         names = dict.fromkeys((self._stem, self.op.overloadpacket.__name__))
         checks = [check for name in names for check in CHECKS.get(name, ())]
+        if in_half and self._stem in STORE_NUMBERS:
+            checks.append(numbers_fit_half)
         apart = self.outs if self._writes_apart else []
 
         def checked(*args: Any, **kwargs: Any) -> Any:
@@ -157,7 +175,8 @@ class Overload:
             raise BadTypeError(
                 f"{self.title}: out must have the dtype {name_of(dtype)}, got {name_of(out.dtype)}"
             )
-        return out.dtype if (input.dtype, out.dtype) == (torch.float32, torch.float64) else dtype
+        is_floating = input.is_floating_point() and out.is_floating_point()
+        return out.dtype if is_floating and out.itemsize > input.itemsize else dtype
 
     def _store(self, result: Any, targets: list[torch.Tensor]) -> Any:
         values = result if isinstance(result, tuple | list) else [result]

@@ -16,8 +16,8 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from samebits._mode import optimizers
-from samebits._mode.state import THREAD
+from samebits._mode import autocast, optimizers
+from samebits._mode.state import THREAD, current
 from samebits._torch import private
 
 
@@ -55,6 +55,36 @@ def _new_unseen(kind: Any, *args: Any, **kwargs: Any) -> Any:
         return torch.Tensor.__new__(kind, *args, **kwargs)
 
 
+def _or_gap(is_unavailable: Callable[[], bool]) -> Callable[[], bool]:
+    @functools.wraps(is_unavailable)
+    def ask() -> bool:
+        answer = is_unavailable()
+        if answer and (block := current()) is not None:
+            block.witness.gap("torch.amp", "for CUDA without a GPU, where torch turns it off")
+        return answer
+
+    return ask
+
+
+def _followed(name: str, after: Callable[[], None]) -> tuple[str, Any, Any]:
+    """The name of one of torch's functions, that function, and one that then calls `after`."""
+    stock = getattr(torch, name)
+
+    @functools.wraps(stock)
+    def both(*args: Any, **kwargs: Any) -> None:
+        stock(*args, **kwargs)
+        after()
+
+    return name, stock, both
+
+
+_OF_AUTOCAST = [
+    _followed("set_autocast_enabled", autocast.follow),
+    _followed("set_autocast_cpu_enabled", autocast.follow),
+    _followed("clear_autocast_cache", autocast.forget_weights),
+]
+
+
 @functools.cache
 def _patch_for_good() -> None:
     # Removing a hook would break another thread's step, which may be iterating over them.
@@ -65,9 +95,12 @@ def _patch_for_good() -> None:
         for name in private.QUESTIONS_OF_DISPATCH_MODES:
             if hasattr(module, name):
                 setattr(module, name, _or_inside(getattr(module, name)))
-    path, name = private.DECOMPOSED_PADDING
-    home = importlib.import_module(path)
-    setattr(home, name, _as_on_the_cpu(getattr(home, name)))
+    for (path, name), wrap in (
+        (private.DECOMPOSED_PADDING, _as_on_the_cpu),
+        (private.QUESTION_OF_AMP, _or_gap),
+    ):
+        home = importlib.import_module(path)
+        setattr(home, name, wrap(getattr(home, name)))
     for name in private.QUESTIONS_OF_FUSED_ATTENTION:
         if hasattr(private.NATIVE, name):
             setattr(private.NATIVE, name, _and_outside(getattr(private.NATIVE, name)))
@@ -80,6 +113,8 @@ def apply(wanted: bool) -> None:
         # Importing it would take seconds.
         if bias := getattr(sys.modules.get("torch.nn.attention.bias"), "CausalBias", None):
             bias.__new__ = staticmethod(_new_unseen)
+    for name, stock, ours in _OF_AUTOCAST:
+        setattr(torch, name, ours if wanted else stock)
     for kind in optimizers.STEPS:
         optimizers.take_over(kind, wanted)
     # In inference, torch's transformer layers would each run as one fused operator.

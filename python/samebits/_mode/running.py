@@ -12,14 +12,18 @@ from samebits._mode.survey import Survey, is_dense
 def _choose(overload: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The function for a call. Raises if neither a lowering nor torch may take it."""
     rule = overload.rule
-    if overload.pieces is not None or (rule is not None and rule.moves and is_dense(args)):
-        return overload.for_floats
+    moves = rule is not None and rule.moves and is_dense(args)
+    if overload.pieces is not None or (moves and overload.for_halves is overload.stock):
+        return overload.stock
     survey = Survey(args, kwargs)
+    lowering = overload.for_halves if survey.half else overload.for_floats
+    if moves:
+        return lowering
     if overload.ours or survey.meta or (rule is not None and rule.integers and not survey.floating):
         return overload.stock
     if rule is not None:
         survey.check()
-    return overload.for_floats
+    return lowering
 
 
 def run(overload: Overload, /, *args: Any, **kwargs: Any) -> Any:

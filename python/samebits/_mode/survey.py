@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from samebits._core.dtypes import name_of
-from samebits._lowerings.operands import WORDS, is_inexact
+from samebits._lowerings.operands import HALVES, WORDS, is_inexact
 from samebits._lowerings.table import NotCoveredError
 
 
@@ -23,10 +23,12 @@ class Survey:
 
     Attributes:
         floating: Whether a tensor, a dtype or a number is floating.
+        half: Whether a tensor or a dtype is in half precision.
         meta: Whether the call is on tensors that hold no values.
     """
 
     floating = False
+    half = False
     meta = False
     _lacking = ""
 
@@ -47,6 +49,7 @@ class Survey:
             if kind is torch.dtype:
                 if each in WORDS:
                     self.floating = True
+                    self.half |= each in HALVES
                 elif is_inexact(each):
                     self.floating, self._lacking = True, f"for {name_of(each)}"
             elif kind is float:

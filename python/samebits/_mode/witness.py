@@ -20,8 +20,8 @@ _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 # What to do about a gap, by the first of these that its description holds.
 _ADVICE = {
-    "float16": "Load the model with dtype=torch.float32 or call .float(), and leave autocast off",
-    ".step": "Use torch's SGD, Adam or AdamW, on float32 or float64 parameters",
+    "torch.amp": "Give torch.autocast and GradScaler the device that the tensors are on",
+    ".step": "Use torch's SGD, Adam or AdamW, on real parameters with dense gradients",
     "complex": "Keep the real and imaginary parts in real tensors",
     "sparse": "Use a dense tensor",
     "generator": "Use a generator on the CPU, which serves every device",

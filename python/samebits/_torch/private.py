@@ -107,7 +107,7 @@ _find(f"{PRINTER}:_str")
 
 # ---- The dispatcher ----
 
-UPPER, LOWER = "TESTING_ONLY_GenericMode", "Fake"
+UPPER, AUTOCAST, LOWER = "TESTING_ONLY_GenericMode", "TESTING_ONLY_GenericWrapper", "Fake"
 
 key_named = _find("torch._C:_parse_dispatch_key")
 include_key = _find("torch._C:_dispatch_tls_set_dispatch_key_included")
@@ -167,8 +167,13 @@ native_pad = _find("torch._C:_nn.pad")
 context_decorator = _find("torch.utils._contextlib:context_decorator")
 leaves_of = _find("torch.utils._pytree:tree_leaves")
 
+version_of = _attribute(torch.Tensor, "_version")
 _base_of = _attribute(torch.Tensor, "_base")
 _backward_class_of = _attribute(type("Function", (torch.autograd.Function,), {}), "_backward_cls")
+
+# torch.autocast and GradScaler ask this whether to turn themselves off.
+QUESTION_OF_AMP = "torch.cuda.amp.common", "amp_definitely_not_available"
+_find(":".join(QUESTION_OF_AMP))
 
 # An optimizer's step calls this method to gather its work.
 GATHERER = "_init_group"

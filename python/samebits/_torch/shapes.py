@@ -51,6 +51,11 @@ def reduced(shape: Shape, dims: Sequence[int], keepdim: bool) -> list[int]:
     return [1 if i in gone else size for i, size in enumerate(shape) if keepdim or i not in gone]
 
 
+def _arithmetic(like: Tensor) -> str:
+    """The dtype in which a floating tensor's statistics are kept."""
+    return "float64" if like.dtype is torch.float64 else "float32"
+
+
 def _arange_length(*numbers: Any) -> Any:
     start, end, step = numbers
     symbolic = any(isinstance(x, torch.SymInt) for x in numbers)
@@ -71,6 +76,7 @@ def _sequences(
 # What a rule may call.
 _FUNCTIONS: dict[str, Any] = {
     "arange_length": _arange_length,
+    "arithmetic": _arithmetic,
     "broadcast": torch.broadcast_shapes,
     "convolved": _convolved,
     "image": _image,

@@ -1,5 +1,6 @@
 """Inference-only snapshots of the recurrent layers."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch.compiler import is_dynamo_compiling
 from samebits._core import native
 from samebits._core.errors import BadTypeError, BadValueError, Error
 from samebits._functions import calls
+from samebits._functions.recurrent import HALVES, is_half, rounded_once
 from samebits._torch.calls import needs_grad
 from samebits.nn._sequences import Lengths, Sequences, check_tensor, split_state, with_batch
 
@@ -19,6 +21,11 @@ _SIZES = (
     *("input_size", "hidden_size", "num_layers", "bidirectional", "proj_size", "batch_first"),
     *("input_features", "state_size"),
 )
+
+
+def _in_half(packed: Callable[..., Any], dtype: torch.dtype, input: Tensor, *rest: Any) -> Any:
+    """Packed weights are float32. None leaves a call to the operators."""
+    return rounded_once(packed, input, *rest) if input.dtype is dtype and is_half(input) else None
 
 
 class Frozen(torch.nn.Module):
@@ -84,10 +91,12 @@ class Frozen(torch.nn.Module):
         weights: dict[str, Any] = dict(self._buffers)
         kinds = {(weight.dtype, weight.device) for weight in weights.values()}
         # The operators say what is wrong with any other weights, or let autocast widen them.
-        if len(kinds) == 1 and kinds.pop()[0] in (torch.float32, torch.float64):
+        if len(kinds) == 1 and (dtype := kinds.pop()[0]) in (torch.float32, torch.float64, *HALVES):
             packed = native.module().freeze(weights)
             if packed is not NotImplemented:
-                self._packed = packed
+                self._packed = (
+                    functools.partial(_in_half, packed, dtype) if dtype in HALVES else packed
+                )
         return self._packed
 
     def forward(
@@ -143,14 +152,15 @@ class Frozen(torch.nn.Module):
                 f"{self._name}: a frozen layer has no gradients, but an input needs one; detach it,"
                 " or call under torch.no_grad()"
             )
-        return self._run_operators(*args)
+        weights = [
+            [getattr(self, key, None) for key in self._layer_keys(each)] for each in self._suffixes
+        ]
+        return rounded_once(self._run_operators, args[0], weights, *args[1:])
 
-    def _run_operators(self, input: Tensor, h: Any, c: Any, *layout: Any) -> Any:
+    def _run_operators(self, input: Tensor, weights: Any, h: Any, c: Any, *layout: Any) -> Any:
         """The way that torch can trace."""
         if self._cell == "lltm" and self._is_cell:
-            output, h, c, _ = calls.call(
-                "lltm", input[None], h, c, self.weights, self.bias, *layout, False
-            )
+            output, h, c, _ = calls.call("lltm", input[None], h, c, *weights[0], *layout, False)
             return output, h, c
         count = len(self._suffixes)
         for name, given in (("h", h), ("c", c)):
@@ -161,9 +171,8 @@ class Frozen(torch.nn.Module):
                 )
         first = [[None] * count if each is None else each.chunk(count) for each in (h, c)]
         last = []
-        for suffix, *state in zip(self._suffixes, *first, strict=True):
-            weights = [getattr(self, key, None) for key in self._layer_keys(suffix)]
-            input, h, c, _ = calls.call(self._cell, input, *state, *weights, *layout, False)
+        for own, *state in zip(weights, *first, strict=True):
+            input, h, c, _ = calls.call(self._cell, input, *state, *own, *layout, False)
             last.append((h, c))
         if count > 1:
             h = torch.cat([each[0] for each in last])

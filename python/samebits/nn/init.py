@@ -1,7 +1,7 @@
 """`torch.nn.init`, with the same bits everywhere.
 
 Each function fills a tensor in place, without recording a gradient, and returns it. The random ones
-take float32 or float64, and a `generator` as `samebits.rand` does.
+take any floating dtype, and a `generator` as `samebits.rand` does.
 """
 
 import fractions as _fractions

@@ -32,7 +32,7 @@ class _Fused(torch.optim.Optimizer):
 class SGD(_Fused, torch.optim.SGD):
     """`torch.optim.SGD`, with its arguments. State dicts load both ways.
 
-    Parameters are float32 or float64, with dense gradients. `foreach` and `fused` have no effect,
+    Parameters are floating, with dense gradients. `foreach` and `fused` have no effect,
     and `differentiable` is refused.
 
     Example:
@@ -51,7 +51,7 @@ class SGD(_Fused, torch.optim.SGD):
 class Adam(_Fused, torch.optim.Adam):
     """`torch.optim.Adam`, with its arguments. State dicts load both ways.
 
-    Parameters are float32 or float64, with dense gradients. `foreach` and `fused` have no effect on
+    Parameters are floating, with dense gradients. `foreach` and `fused` have no effect on
     the result, and `capturable` and `differentiable` are refused.
 
     Example:

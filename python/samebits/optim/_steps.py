@@ -8,10 +8,12 @@ from torch import Tensor
 from torch.autograd.graph import increment_version
 
 from samebits._core import native
+from samebits._core.dtypes import REALS
 from samebits._core.errors import BadTypeError, BadValueError
 
 Group = dict[str, Any]
 
+_DTYPES = {getattr(torch, name) for name in REALS}
 _MOMENTS = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
 # torch keeps the count in a float32, where it stalls here. The bias corrections are 1 long before.
 _LAST_STEP = 1 << 24
@@ -27,8 +29,8 @@ def check_options(name: str, group: Group) -> None:
 
 
 def _check_parameter(name: str, param: Tensor, state: dict[str, Any]) -> None:
-    if param.dtype not in (torch.float32, torch.float64):
-        raise BadTypeError(f"{name}: parameters must be float32 or float64, got {param.dtype}")
+    if param.dtype not in _DTYPES:
+        raise BadTypeError(f"{name}: parameters must be {' or '.join(REALS)}, got {param.dtype}")
     wanted = param.shape, param.dtype, param.device, torch.strided
     for key, each in (("gradient", param.grad), *state.items()):
         if key == "step" or not isinstance(each, Tensor):
@@ -37,7 +39,7 @@ def _check_parameter(name: str, param: Tensor, state: dict[str, Any]) -> None:
             raise BadValueError(f"{name}: a parameter's {key} must be {wanted}, got {found}")
 
 
-def _with_gradients(optimizer: torch.optim.Optimizer) -> Iterator[tuple[Group, Tensor]]:
+def with_gradients(optimizer: torch.optim.Optimizer) -> Iterator[tuple[Group, Tensor]]:
     """Checks all of them before it yields the first, so that an error leaves no step half taken."""
     name = type(optimizer).__name__
     found = []
@@ -57,7 +59,7 @@ def _update(operator: str, param: Tensor, state: list[Tensor | None], *options: 
 
 def sgd(optimizer: torch.optim.Optimizer) -> None:
     """Steps a `torch.optim.SGD`."""
-    for group, param in _with_gradients(optimizer):
+    for group, param in with_gradients(optimizer):
         buffer, first = None, False
         if group["momentum"] != 0:
             state = optimizer.state[param]
@@ -72,7 +74,7 @@ def sgd(optimizer: torch.optim.Optimizer) -> None:
 
 def adam(optimizer: torch.optim.Optimizer) -> None:
     """Steps a `torch.optim.Adam` or `AdamW`."""
-    for group, param in _with_gradients(optimizer):
+    for group, param in with_gradients(optimizer):
         state = optimizer.state[param]
         if "step" not in state:
             device = param.device if group["fused"] else "cpu"  # Where torch would look for it.
