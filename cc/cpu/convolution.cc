@@ -1,10 +1,12 @@
 // A convolution is the matrix product, with operands that are packed straight from the tensors. The
-// lanes of a register are the result's columns or its rows, whichever needs less transposing.
+// lanes of a register are the result's columns or its rows, whichever needs less moving. With columns,
+// windows that overlap are not packed at all, but read from a halo.
 #include "samebits/kernels/convolution.h"
 
 #include <algorithm>
 
 #include "samebits/cpu/depthwise.h"
+#include "samebits/cpu/halos.h"
 #include "samebits/cpu/parallel.h"
 #include "samebits/cpu/partition.h"
 #include "samebits/cpu/patches.h"
@@ -16,7 +18,7 @@
 namespace samebits::cpu {
 namespace {
 
-// The most elements of a block of the result, and of a copy of some filters.
+// The most elements of a block of the result or of a halo, and of a copy of some filters.
 template <class T>
 constexpr int64_t kResultBlock = (int64_t{2} << 20) / sizeof(T);
 template <class T>
@@ -70,7 +72,12 @@ class Convolver {
     const PatchMatrix<T> result(isa, job.result);
     const int64_t depth = larger(job.depth(), 1);
     copies_filters_ = !job.over_positions && b.prefers_all_taps() && depth <= kFilterBlock<T>;
+    if (!job.over_positions && job.a.taps() > job.a.channels && depth <= kResultBlock<T> / 8) {
+      const Halos& halos = halos_.emplace(job.a, kResultBlock<T> / job.a.channels, kResultBlock<T> / 512);
+      if (halos.tiles() == 0 || 2 * halos.pixels() * job.a.channels > halos.positions() * depth) halos_.reset();
+    }
     along_rows_ = cost(a, b, result, true) < cost(a, b, result, false);
+    if (along_rows_) halos_.reset();
     if (job.over_positions) {
       columns_ = smaller(job.columns(), kResultBlock<T> / unit_);
       rows_ = kResultBlock<T> / columns_;
@@ -100,14 +107,18 @@ class Convolver {
     const int64_t n = smaller(job_.columns(), round_up(columns_, columns_ < unit_ ? 1 : unit_));
     const int64_t of_result = round_up((m + kGap) * (n + kGap), 16);
     const int64_t of_filters = copies_filters_ ? round_up(n * job_.depth(), 16) : 0;
-    const int64_t each = of_result + of_filters +
+    const int64_t of_halo = halos_ ? round_up(halos_->pixels() * job_.a.channels, 16) : 0;
+    const int64_t each = of_result + of_filters + of_halo +
                          workspace_size<T>(along_rows_ ? n : m, along_rows_ ? m : n, job_.depth());
     Scratch scratch(context, Device::cpu());
     T* const memory = scratch.take<T>(each * tasks);
+    int64_t* const starts = halos_ ? scratch.take<int64_t>(halos_->positions()) : nullptr;
+    int64_t* const steps = halos_ ? scratch.take<int64_t>(job_.depth()) : nullptr;
+    if (halos_) halos_->fill_tables(job_.a.channels, starts, steps);
 
     parallel(context, tasks, [&](int task) {
       T* const own = memory + task * each;
-      const Buffers buffers = {own, own + of_result, own + of_result + of_filters};
+      const Buffers buffers = {own, own + of_result, own + of_result + of_filters, own + of_result + of_filters + of_halo, starts, steps};
       const Range mine = piece(parts, tasks, task);
       for (int64_t part = mine.begin; part < mine.end; ++part) {
         run_part(part / grid.parts(),
@@ -124,7 +135,10 @@ class Convolver {
   struct Buffers {
     T* result;
     T* filters;
+    T* halo;
     T* product;
+    const int64_t* starts;
+    const int64_t* steps;
   };
 
   int64_t row_unit() const { return along_rows_ ? unit_ : 1; }
@@ -136,8 +150,8 @@ class Convolver {
     const auto of_moving = [&](const PatchMatrix<T>& patches, bool along_positions) {
       const int64_t along = along_positions ? patches.position_stride() : patches.tap_stride();
       const int64_t across = along_positions ? patches.tap_stride() : patches.position_stride();
-      if (patches.prefers_all_taps()) return along_positions ? 0.8 : 0.4;
-      return along == 1 ? 0.1 : along == 2 ? 0.2 : across == 1 ? 0.5 : 1.0;
+      if (patches.prefers_all_taps()) return along_positions ? 1.0 : 0.6;
+      return along == 1 ? 0.3 : along == 2 ? 0.4 : across == 1 ? 0.6 : 1.2;
     };
     // The operand that has the lanes is read along them, and the other along the depth.
     const bool a_along_positions = along_rows != job_.over_positions;
@@ -146,7 +160,10 @@ class Convolver {
     const auto k = static_cast<double>(job_.depth());
     const int64_t lines = along_rows ? job_.rows() : job_.columns();
     const auto registers = static_cast<double>(ceil_div(lines, lanes<T>(isa_)));
-    return registers * (along_rows ? n : m) * k + m * k * of_moving(a, a_along_positions) +
+    const double of_a = halos_ && !along_rows
+                            ? static_cast<double>(halos_->tiles() * halos_->pixels() * job_.a.channels) * 0.5
+                            : m * k * of_moving(a, a_along_positions);
+    return registers * (along_rows ? n : m) * k + of_a +
            n * k * of_moving(b, !a_along_positions) + m * n * of_moving(result, along_rows);
   }
 
@@ -169,15 +186,36 @@ class Convolver {
                             copy_filters(b, columns, buffers.filters));
       const T* bias = static_cast<const T*>(job_.bias);
       if (bias != nullptr) bias += group * job_.columns() + columns.begin;
-      for (int64_t at = all_rows.begin; at < all_rows.end;) {
-        const int64_t end = run_ > 0 ? smaller(all_rows.end, at - at % run_ + run_) : all_rows.end;
-        for_each_block({at, end}, rows_, row_unit(), [&](Range rows) {
-          run_block(Operand<T>(a, job_, rows, !along_rows_), of_b, bias, result, rows, columns,
-                    buffers);
+      const auto run_rows = [&](Range rows, Product<T> product) {
+        of_b.give_to(product);
+        run_block(product, bias, result, rows, columns, buffers);
+      };
+      for (Range rows = {all_rows.begin, all_rows.begin}; rows.end < all_rows.end;) {
+        rows = {rows.end, all_rows.end};
+        if (halos_) {
+          const Product<T> product = read_halo(*halos_, group, rows, buffers);
+          run_rows(rows, product);
+          continue;
+        }
+        if (run_ > 0) rows.end = smaller(rows.end, rows.begin - rows.begin % run_ + run_);
+        for_each_block(rows, rows_, row_unit(), [&](Range some) {
+          const Operand<T> of_a(a, job_, some, !along_rows_);
+          Product<T> product;
+          of_a.give_to(product);
+          run_rows(some, product);
         });
-        at = end;
       }
     });
+  }
+
+  // Ends the rows with the tile that they start in, and gives a product that has them for its a.
+  Product<T> read_halo(const Halos& halos, int64_t group, Range& rows, const Buffers& buffers) const {
+    const int64_t tile = halos.tile_of(rows.begin);
+    const Range positions = halos.positions_of(tile);
+    rows.end = smaller(rows.end, positions.end);
+    const Patches halo = halos.halo_of(tile);
+    PatchMatrix<T>(isa_, halo, group).read({0, halo.positions()}, {0, halo.channels}, {buffers.halo, halo.channels});
+    return {.a = {buffers.halo}, .a_starts = buffers.starts + (rows.begin - positions.begin), .a_steps = buffers.steps};
   }
 
   // As a matrix that runs the way in which the weight is quickest to read.
@@ -190,24 +228,22 @@ class Convolver {
     return copy;
   }
 
-  void run_block(const Operand<T>& a, const Operand<T>& b, const T* bias,
+  void run_block(Product<T>& product, const T* bias,
                  const PatchMatrix<T>& result, Range rows, Range columns,
                  const Buffers& buffers) const {
     const auto oriented = [&](Matrix<T> matrix) {
       return along_rows_ ? matrix.transposed() : matrix;
     };
-    Product<T> product = {.m = (along_rows_ ? columns : rows).size(),
-                          .n = (along_rows_ ? rows : columns).size(),
-                          .k = job_.depth(),
-                          .bias = along_rows_ ? nullptr : bias};
+    product.m = (along_rows_ ? columns : rows).size();
+    product.n = (along_rows_ ? rows : columns).size();
+    product.k = job_.depth();
+    product.bias = along_rows_ ? nullptr : bias;
     const std::optional<Matrix<T>> own = result.in_place(rows, columns);
     const bool is_direct = own && oriented(*own).column_stride == 1;
     const Matrix<T> c =
         is_direct ? oriented(*own) : Matrix<T>{buffers.result, round_up(product.n, 16) + 16};
     product.c = c.data;
     product.c_stride = c.row_stride;
-    a.give_to(product);
-    b.give_to(product);
     multiply(isa_, product, buffers.product);
     for (int64_t i = 0; along_rows_ && bias != nullptr && i < product.m; ++i) {
       add(bias[i], c.at(i, 0), product.n);
@@ -231,6 +267,7 @@ class Convolver {
   int64_t rows_;         // Of a block. No result depends on these.
   int64_t columns_;
   int64_t run_ = 0;
+  std::optional<Halos> halos_;
 };
 
 }  // namespace

@@ -2,7 +2,10 @@
 #include "samebits/cpu/patches.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <utility>
 
+#include "samebits/cpu/simd/map.h"
 #include "samebits/cpu/simd/patches.h"
 
 namespace samebits::cpu {
@@ -29,6 +32,40 @@ Range inside(const Axis& axis, Range positions, int64_t low, int64_t high) {
   };
   const int64_t begin = first_from(-low);
   return {begin, larger(begin, first_from(axis.size - high))};
+}
+
+template <class T>
+void copy(Isa isa, Matrix<T> from, Matrix<T> to, int64_t rows, int64_t columns) {
+  SAMEBITS_FOR_ISA(isa, copy_block(from.template as<const T>(), to, rows, columns));
+}
+
+// Half precision passes through a small dense tile, whose rows run the way that the tensor does.
+void move_halves(Isa isa, DType dtype, Matrix<uint16_t> own, Matrix<float> block, int64_t rows,
+                 int64_t columns, bool writes) {
+  if (columns == 1 || (rows > 1 && std::abs(own.row_stride) < std::abs(own.column_stride))) {
+    own = own.transposed();
+    block = block.transposed();
+    std::swap(rows, columns);
+  }
+  constexpr int64_t kTile = 2048;
+  alignas(kAlignment) uint16_t narrow[kTile];
+  alignas(kAlignment) float wide[kTile];
+  const int64_t width = smaller(columns, kTile / 32);
+  for (int64_t top = 0; top < rows; top += kTile / width) {
+    const int64_t m = smaller(rows - top, kTile / width);
+    for (int64_t left = 0; left < columns; left += width) {
+      const int64_t n = smaller(columns - left, width);
+      if (writes) {
+        copy<float>(isa, block.from(top, left), {wide, n}, m, n);
+        SAMEBITS_FOR_ISA(isa, store_as(dtype, wide, narrow, m * n));
+        copy<uint16_t>(isa, {narrow, n}, own.from(top, left), m, n);
+      } else {
+        copy<uint16_t>(isa, own.from(top, left), {narrow, n}, m, n);
+        SAMEBITS_FOR_ISA(isa, load_as(dtype, narrow, wide, m * n));
+        copy<float>(isa, {wide, n}, block.from(top, left), m, n);
+      }
+    }
+  }
 }
 
 bool is_in_one_run(const Layout& layout, Range range) {
@@ -72,9 +109,14 @@ template <class T>
 void PatchMatrix<T>::move(int64_t offset, int64_t row_stride, int64_t column_stride,
                           Matrix<T> block, int64_t rows, int64_t columns, bool writes) const {
   if (rows == 0 || columns == 0) return;
+  if constexpr (sizeof(T) == 4) {
+    if (patches_.dtype != DType::kFloat32) {
+      const Matrix<uint16_t> halves = {static_cast<uint16_t*>(patches_.data) + offset, row_stride, column_stride};
+      return move_halves(isa_, patches_.dtype, halves, block, rows, columns, writes);
+    }
+  }
   const Matrix<T> own = {static_cast<T*>(patches_.data) + offset, row_stride, column_stride};
-  const Matrix<const T> from = (writes ? block : own).template as<const T>();
-  SAMEBITS_FOR_ISA(isa_, copy_block(from, writes ? own : block, rows, columns));
+  copy(isa_, writes ? block : own, writes ? own : block, rows, columns);
 }
 
 template <class T>
@@ -149,7 +191,7 @@ void PatchMatrix<T>::read_line(int64_t offset, Range positions, Range taps, Matr
       taps_.sizes[0] < axis.offsets * patches_.channels) {
     return read_offsets(offset, positions, taps, to);
   }
-  const auto copy = [&](Range rows, Range columns) {
+  const auto take = [&](Range rows, Range columns) {
     move(
         offset + (axis.start + rows.begin * axis.step) * axis.stride + columns.begin * tap_stride(),
         axis.step * axis.stride, tap_stride(),
@@ -157,7 +199,7 @@ void PatchMatrix<T>::read_line(int64_t offset, Range positions, Range taps, Matr
         columns.size(), false);
   };
   const Range whole = inside(axis, positions, axis.start, axis.start + axis.reach());
-  copy(whole, taps);
+  take(whole, taps);
   for (const Range edge : {Range{positions.begin, whole.begin}, Range{whole.end, positions.end}}) {
     clear(to.from(edge.begin - positions.begin, 0), edge.size(), taps.size());
     for (int64_t i = edge.begin; i < edge.end; ++i) {
@@ -165,7 +207,7 @@ void PatchMatrix<T>::read_line(int64_t offset, Range positions, Range taps, Matr
       const Range offsets =
           inside({.size = axis.size, .step = axis.dilation}, {0, axis.offsets}, first, first);
       const int64_t begin = larger(taps.begin, offsets.begin * patches_.channels);
-      copy({i, i + 1}, {begin, larger(begin, smaller(taps.end, offsets.end * patches_.channels))});
+      take({i, i + 1}, {begin, larger(begin, smaller(taps.end, offsets.end * patches_.channels))});
     }
   }
 }

@@ -80,8 +80,10 @@ void copy_block(Matrix<const T> from, Matrix<T> to, int64_t rows, int64_t column
     if (from.data == nullptr) return copy_rows<0, T>({nullptr, 0}, to, rows, columns);
     if (from.column_stride == 1) return copy_rows<1>(from, to, rows, columns);
     if (from.column_stride == 2) return copy_rows<2>(from, to, rows, columns);
-    if (from.row_stride == 1 && rows >= kTransposed<T> && columns >= kLanes<T>) {
-      return copy_turned(from, to, rows, columns);
+    if constexpr (std::is_floating_point_v<T>) {
+      if (from.row_stride == 1 && rows >= kTransposed<T> && columns >= kLanes<T>) {
+        return copy_turned(from, to, rows, columns);
+      }
     }
   }
   const T zero(0);
@@ -122,6 +124,7 @@ template <class T>
   }
 }
 
+template void copy_block(Matrix<const uint16_t>, Matrix<uint16_t>, int64_t, int64_t);
 template void copy_block(Matrix<const float>, Matrix<float>, int64_t, int64_t);
 template void copy_block(Matrix<const double>, Matrix<double>, int64_t, int64_t);
 template void multiply(const LaneDots<float>&);
