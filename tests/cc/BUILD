@@ -9,6 +9,14 @@ samebits_cc_test(
 )
 
 samebits_cc_test(
+    name = "convolution_test",
+    size = "small",
+    srcs = ["convolution_test.cc"],
+    copts = ["-O1"],
+    deps = ["//cc:samebits"],
+)
+
+samebits_cc_test(
     name = "core_test",
     size = "small",
     srcs = ["core_test.cc"],

@@ -13,6 +13,7 @@ samebits_py_library(
         "samples.py",
         "settings.py",
         "spy.py",
+        "vision_models.py",
     ],
     data = ["golden.json"],
     deps = ["//tests:support"],

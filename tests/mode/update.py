@@ -11,7 +11,7 @@ from pathlib import Path
 
 from absl import app
 
-from tests.mode import coverage, models, samples
+from tests.mode import coverage, models, samples, vision_models
 
 
 def main(_):
@@ -22,8 +22,9 @@ def main(_):
         for dtype in samples.DTYPES:
             samples.assert_agrees_with_torch(sample, dtype)
         table[sample] = known.get(sample) or samples.fingerprint(sample)
-    for kind in models.KINDS:
-        table[kind] = known.get(kind) or models.trained_fingerprint(kind)
+    for family in models, vision_models:
+        for kind in family.KINDS:
+            table[kind] = known.get(kind) or family.trained_fingerprint(kind)
     (root / "tests/mode/golden.json").write_text(json.dumps(table, indent=0) + "\n")
 
 
