@@ -8,6 +8,7 @@
 #include "samebits/cuda/tile.cuh"
 #include "samebits/kernels/convolution.h"
 #include "samebits/kernels/memory.h"
+#include "samebits/kernels/storage.h"
 
 namespace samebits::cuda {
 namespace {
@@ -103,6 +104,7 @@ class Walker {
 struct Operand {
   Operand(const Patches& patches, bool over_positions)
       : data(patches.data),
+        storage(storage_of(patches.dtype)),
         group_stride(patches.group_stride),
         lines(over_positions ? taps_of(patches) : positions_of(patches)),
         depth(over_positions ? positions_of(patches) : taps_of(patches)),
@@ -110,10 +112,20 @@ struct Operand {
     for (int i = 0; i < kDims; ++i) sizes[i] = static_cast<uint32_t>(patches.axes[i + 1].size);
   }
 
-  template <class T>
-  __device__ __forceinline__ T load(const Place& line, const Place& step, bool exists) const {
-    SAMEBITS_UNROLL for (int i = 0; i < kDims; ++i) exists &= line.at[i] + step.at[i] < sizes[i];
-    return exists ? static_cast<const T*>(data)[line.offset + step.offset] : T(0);
+  // The step meets Count lines, which lie `gap` apart.
+  template <class T, int Count>
+  __device__ __forceinline__ void load(const Place* lines, int gap, const Place& step, bool exists,
+                                       T (&values)[Count]) const {
+    visit_storage<T>(storage, [&]<class Element>(Element) {
+      SAMEBITS_UNROLL for (int j = 0; j < Count; ++j) {
+        const Place& line = lines[j * gap];
+        bool inside = exists;
+        SAMEBITS_UNROLL for (int i = 0; i < kDims; ++i) inside &=
+            line.at[i] + step.at[i] < sizes[i];
+        const auto* const element = static_cast<const Element*>(data) + line.offset + step.offset;
+        values[j] = numerics::convert<T>(inside ? *element : Element{});
+      }
+    });
   }
 
   __device__ __forceinline__ Place line(int64_t group, int64_t index) const {
@@ -123,6 +135,7 @@ struct Operand {
   }
 
   const void* data;
+  Storage storage;
   int64_t group_stride;
   Counter lines;
   Counter depth;
@@ -131,12 +144,12 @@ struct Operand {
 };
 
 struct Result {
-  template <class T>
-  __device__ __forceinline__ T* at(int64_t span, int64_t group) const {
-    return static_cast<T*>(data) + span * span_stride + group * group_stride;
+  __device__ __forceinline__ int64_t start(int64_t group) const {
+    return blockIdx.y * span_stride + group * group_stride;
   }
 
   void* data;
+  Storage storage;
   int64_t span_stride;
   int64_t group_stride;
   Counter rows;
@@ -170,7 +183,8 @@ struct Plan {
   __device__ __forceinline__ void store(T sum, int64_t group, int64_t row, int64_t column) const {
     const int64_t offset =
         Walker(result.rows, row).place.offset + Walker(result.columns, column).place.offset;
-    result.at<T>(blockIdx.y, group)[offset] = finished(sum, group, row, column);
+    store_stored(finished(sum, group, row, column), result.data, result.storage,
+                 result.start(group) + offset);
   }
 
   Operand a;
@@ -196,9 +210,7 @@ class Fetcher {
         walker_(operand.depth, first + step_) {}
 
   __device__ __forceinline__ void fetch(int depth_left) {
-    SAMEBITS_UNROLL for (int i = 0; i < kCount; ++i) {
-      values_[i] = operand_.load<T>(lines_[i * kSide], walker_.place, step_ < depth_left);
-    }
+    operand_.load(lines_, kSide, walker_.place, step_ < depth_left, values_);
     walker_.advance(operand_.depth, kSide);
   }
 
@@ -241,16 +253,17 @@ __global__ __launch_bounds__(kThreads, 1) void convolve_tiles(const __grid_const
   const int64_t first = blockIdx.y * p.span;
   Fetcher<T, Tile> a(p.a, lines, first);
   Fetcher<T, Tile> b(p.b, lines + Tile, first);
-  T* const out = p.result.at<T>(blockIdx.y, group);
+  const int64_t start = p.result.start(group);
   const auto store = [&](const T(&sums)[Mine::kSize][Mine::kSize], bool is_first, bool is_last) {
     SAMEBITS_UNROLL for (int i = 0; i < Mine::kSize; ++i) {
       SAMEBITS_UNROLL for (int j = 0; j < Mine::kSize; ++j) {
         const int r = Mine::position(threadIdx.x / kSide, i);
         const int c = Mine::position(threadIdx.x % kSide, j);
         if (row + r >= p.m || column + c >= p.n) continue;
-        T& place = out[offsets[r] + offsets[Tile + c]];
-        const T sum = is_first ? sums[i][j] : place + sums[i][j];
-        place = is_last ? p.finished(sum, group, row + r, column + c) : sum;
+        const int64_t offset = start + offsets[r] + offsets[Tile + c];
+        const T sum = is_first ? sums[i][j] : static_cast<T*>(p.result.data)[offset] + sums[i][j];
+        store_stored(is_last ? p.finished(sum, group, row + r, column + c) : sum, p.result.data,
+                     p.result.storage, offset);
       }
     }
   };
@@ -272,8 +285,10 @@ __global__ __launch_bounds__(kThreads) void convolve_singly(const __grid_constan
     _Pragma("unroll 1") for (auto left =
                                  static_cast<int>(smaller(depth - int64_t{leaf} * kLeaf, kLeaf));
                              left > 0; --left) {
-      chain = numerics::fma(p.a.load<T>(a_line, a.place, true), p.b.load<T>(b_line, b.place, true),
-                            chain);
+      T x[1], y[1];
+      p.a.load(&a_line, 0, a.place, true, x);
+      p.b.load(&b_line, 0, b.place, true, y);
+      chain = numerics::fma(x[0], y[0], chain);
       a.advance(p.a.depth, 1);
       b.advance(p.b.depth, 1);
     }
@@ -311,6 +326,7 @@ Plan plan_of(const ConvolutionJob& job) {
   Plan p = {.a = {job.a, job.over_positions},
             .b = {job.b, job.over_positions},
             .result = {job.result.data,
+                       storage_of(job.result.dtype),
                        0,
                        job.result.group_stride,
                        positions_of(job.result),
@@ -355,21 +371,31 @@ void convolve(Context& context, const ConvolutionJob& job) {
   constexpr int64_t kMostSpans = 65535;
   constexpr int64_t kMostSums = int64_t{1} << 24;
   const int64_t most = smaller(kMostSpans, kMostSums / outputs);
-  const int64_t span = ceil_div(whole.k, kLeaf) <= most ? kLeaf : kGroup;
-  const int64_t spans = ceil_div(whole.k, span);
-  if (blocks >= 2 * processors || whole.k < 4 * kLeaf || spans > most || spans == 1) {
-    return launch(context, kernel, {blocks}, whole);
+  int64_t span = ceil_div(whole.k, kLeaf) <= most ? kLeaf : kGroup;
+  if (blocks >= 2 * processors || whole.k < 4 * kLeaf || ceil_div(whole.k, span) > most) {
+    // A tile's earlier groups wait in the result, which half precision would round.
+    if (whole.k <= kGroup || whole.result.storage == Storage::kPlain)
+      return launch(context, kernel, {blocks}, whole);
+    span = whole.k;
   }
+  const int64_t spans = ceil_div(whole.k, span);
   Scratch scratch(context, current_device());
   Plan apart = whole;
   apart.span = span;
-  apart.result = {
-      scratch.take<T>(spans * outputs), outputs, whole.m * whole.n, {}, {}, nullptr, {}};
+  apart.result = {scratch.take<T>(spans * outputs),
+                  Storage::kPlain,
+                  outputs,
+                  whole.m * whole.n,
+                  {},
+                  {},
+                  nullptr,
+                  {}};
   apart.result.rows.add_outer(whole.m, whole.n);
   apart.result.columns.add_outer(whole.n, 1);
   launch(context, kernel, {blocks, spans}, apart);
   launch(context, add_spans<T>, threads_for(outputs),
-         Spans{whole, apart.result.data, static_cast<int>(spans), static_cast<int>(kGroup / span)});
+         Spans{whole, apart.result.data, static_cast<int>(spans),
+               span == kLeaf ? numerics::kLeavesPerGroup : 1});
 }
 
 }  // namespace convolution

@@ -1,6 +1,6 @@
 // A convolution is the matrix product, with operands that are packed straight from the tensors. The
-// lanes of a register are the result's columns or its rows, whichever needs less moving. With columns,
-// windows that overlap are not packed at all, but read from a halo.
+// lanes of a register are the result's columns or its rows, whichever needs less moving. With
+// columns, windows that overlap are not packed at all, but read from a halo.
 #include "samebits/kernels/convolution.h"
 
 #include <algorithm>
@@ -73,8 +73,10 @@ class Convolver {
     const int64_t depth = larger(job.depth(), 1);
     copies_filters_ = !job.over_positions && b.prefers_all_taps() && depth <= kFilterBlock<T>;
     if (!job.over_positions && job.a.taps() > job.a.channels && depth <= kResultBlock<T> / 8) {
-      const Halos& halos = halos_.emplace(job.a, kResultBlock<T> / job.a.channels, kResultBlock<T> / 512);
-      if (halos.tiles() == 0 || 2 * halos.pixels() * job.a.channels > halos.positions() * depth) halos_.reset();
+      const Halos& halos =
+          halos_.emplace(job.a, kResultBlock<T> / job.a.channels, kResultBlock<T> / 512);
+      if (halos.tiles() == 0 || 2 * halos.pixels() * job.a.channels > halos.positions() * depth)
+        halos_.reset();
     }
     along_rows_ = cost(a, b, result, true) < cost(a, b, result, false);
     if (along_rows_) halos_.reset();
@@ -118,7 +120,12 @@ class Convolver {
 
     parallel(context, tasks, [&](int task) {
       T* const own = memory + task * each;
-      const Buffers buffers = {own, own + of_result, own + of_result + of_filters, own + of_result + of_filters + of_halo, starts, steps};
+      const Buffers buffers = {own,
+                               own + of_result,
+                               own + of_result + of_filters,
+                               own + of_result + of_filters + of_halo,
+                               starts,
+                               steps};
       const Range mine = piece(parts, tasks, task);
       for (int64_t part = mine.begin; part < mine.end; ++part) {
         run_part(part / grid.parts(),
@@ -160,11 +167,12 @@ class Convolver {
     const auto k = static_cast<double>(job_.depth());
     const int64_t lines = along_rows ? job_.rows() : job_.columns();
     const auto registers = static_cast<double>(ceil_div(lines, lanes<T>(isa_)));
-    const double of_a = halos_ && !along_rows
-                            ? static_cast<double>(halos_->tiles() * halos_->pixels() * job_.a.channels) * 0.5
-                            : m * k * of_moving(a, a_along_positions);
-    return registers * (along_rows ? n : m) * k + of_a +
-           n * k * of_moving(b, !a_along_positions) + m * n * of_moving(result, along_rows);
+    const double of_a =
+        halos_ && !along_rows
+            ? static_cast<double>(halos_->tiles() * halos_->pixels() * job_.a.channels) * 0.5
+            : m * k * of_moving(a, a_along_positions);
+    return registers * (along_rows ? n : m) * k + of_a + n * k * of_moving(b, !a_along_positions) +
+           m * n * of_moving(result, along_rows);
   }
 
   // Calls function(block) on near-equal blocks of about `most` at most.
@@ -209,13 +217,17 @@ class Convolver {
   }
 
   // Ends the rows with the tile that they start in, and gives a product that has them for its a.
-  Product<T> read_halo(const Halos& halos, int64_t group, Range& rows, const Buffers& buffers) const {
+  Product<T> read_halo(const Halos& halos, int64_t group, Range& rows,
+                       const Buffers& buffers) const {
     const int64_t tile = halos.tile_of(rows.begin);
     const Range positions = halos.positions_of(tile);
     rows.end = smaller(rows.end, positions.end);
     const Patches halo = halos.halo_of(tile);
-    PatchMatrix<T>(isa_, halo, group).read({0, halo.positions()}, {0, halo.channels}, {buffers.halo, halo.channels});
-    return {.a = {buffers.halo}, .a_starts = buffers.starts + (rows.begin - positions.begin), .a_steps = buffers.steps};
+    PatchMatrix<T>(isa_, halo, group)
+        .read({0, halo.positions()}, {0, halo.channels}, {buffers.halo, halo.channels});
+    return {.a = {buffers.halo},
+            .a_starts = buffers.starts + (rows.begin - positions.begin),
+            .a_steps = buffers.steps};
   }
 
   // As a matrix that runs the way in which the weight is quickest to read.
@@ -228,9 +240,8 @@ class Convolver {
     return copy;
   }
 
-  void run_block(Product<T>& product, const T* bias,
-                 const PatchMatrix<T>& result, Range rows, Range columns,
-                 const Buffers& buffers) const {
+  void run_block(Product<T>& product, const T* bias, const PatchMatrix<T>& result, Range rows,
+                 Range columns, const Buffers& buffers) const {
     const auto oriented = [&](Matrix<T> matrix) {
       return along_rows_ ? matrix.transposed() : matrix;
     };

@@ -39,11 +39,7 @@ template <class T>
 class Depthwise {
  public:
   Depthwise(Context& context, const ConvolutionJob& job, const Patches& input, const Halos& halos)
-      : context_(context),
-        isa_(context.isa()),
-        job_(job),
-        halos_(halos),
-        taps_(input.taps()) {}
+      : context_(context), isa_(context.isa()), job_(job), halos_(halos), taps_(input.taps()) {}
 
   void run() {
     const double work = static_cast<double>(halos_.tiles() * halos_.positions()) *

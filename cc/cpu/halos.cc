@@ -6,7 +6,8 @@ namespace samebits::cpu {
 
 using Axis = Patches::Axis;
 
-Halos::Halos(const Patches& windows, int64_t most_pixels, int64_t most_positions) : windows_(windows) {
+Halos::Halos(const Patches& windows, int64_t most_pixels, int64_t most_positions)
+    : windows_(windows) {
   for (; axis_ < Patches::kAxes; ++axis_) {
     const Axis& cut = windows.axes[axis_];
     int64_t others = 1;

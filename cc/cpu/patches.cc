@@ -111,7 +111,8 @@ void PatchMatrix<T>::move(int64_t offset, int64_t row_stride, int64_t column_str
   if (rows == 0 || columns == 0) return;
   if constexpr (sizeof(T) == 4) {
     if (patches_.dtype != DType::kFloat32) {
-      const Matrix<uint16_t> halves = {static_cast<uint16_t*>(patches_.data) + offset, row_stride, column_stride};
+      const Matrix<uint16_t> halves = {static_cast<uint16_t*>(patches_.data) + offset, row_stride,
+                                       column_stride};
       return move_halves(isa_, patches_.dtype, halves, block, rows, columns, writes);
     }
   }

@@ -68,10 +68,12 @@ class Multiplier {
   T* c_at(int64_t row, int64_t column) const { return p_.c + row * p_.c_stride + column; }
   const T* bias_at(int64_t column) const { return p_.bias != nullptr ? p_.bias + column : nullptr; }
 
+  bool has_plain_a() const { return p_.a_source == nullptr && p_.a_starts == nullptr; }
+
   // Whether b is read once where it lies, as a copy would not pay.
   bool streams_b() const {
-    return p_.m <= kFewRows && p_.packed_b == nullptr && p_.a_source == nullptr &&
-           p_.b_source == nullptr && (p_.b.row_stride == 1 || p_.b.column_stride == 1);
+    return p_.m <= kFewRows && p_.packed_b == nullptr && has_plain_a() && p_.b_source == nullptr &&
+           (p_.b.row_stride == 1 || p_.b.column_stride == 1);
   }
 
   void add_groups(Range rows, Range columns) const {
@@ -102,8 +104,8 @@ class Multiplier {
     if (streams_b()) columns.begin += stream(columns, group);
     if (columns.size() == 0) return;
     // A single tile of rows reads each packed panel once, and does so fastest from end to end.
-    const bool whole = p_.packed_b != nullptr && p_.m <= kTileRows && p_.a.column_stride == 1 &&
-                       p_.a_source == nullptr;
+    const bool whole =
+        p_.packed_b != nullptr && p_.m <= kTileRows && p_.a.column_stride == 1 && has_plain_a();
     const int64_t depth = whole ? kGroup : kDepth;
     const int64_t bands = ceil_div(rows.size(), kBand<T>);
     int64_t k = group.begin;
@@ -139,7 +141,8 @@ class Multiplier {
 
   // The first band of a block packs b, and keeps it all if other bands follow.
   void add_band(Range rows, Range columns, Range depth, bool first, bool keep) const {
-    const Matrix<const T> a = band_of_a(rows, depth, columns.size());
+    const bool is_listed = p_.a_starts != nullptr && rows.size() >= kLeastListedRows;
+    const Matrix<const T> a = is_listed ? p_.a : band_of_a(rows, depth, columns.size());
     const auto add = [&](Range some, Panels<const T> b) {
       const Block<T> block = {.rows = rows.size(),
                               .columns = some.size(),
@@ -151,7 +154,9 @@ class Multiplier {
                               .c_stride = p_.c_stride,
                               .resume = depth.begin % kGroup > 0,
                               .finish = p_.k <= kGroup && depth.end == p_.k,
-                              .bias = bias_at(some.begin)};
+                              .bias = bias_at(some.begin),
+                              .a_starts = is_listed ? p_.a_starts + rows.begin : nullptr,
+                              .a_steps = is_listed ? p_.a_steps + depth.begin : nullptr};
       SAMEBITS_FOR_ISA(isa_, multiply(block));
     };
     if (p_.packed_b != nullptr) {
@@ -183,11 +188,19 @@ class Multiplier {
     p_.b_source->copy(depth, columns, {to, panel});
   }
 
+  void copy_listed(Range rows, Range depth, Matrix<T> to) const {
+    for (int64_t r = 0; r < rows.size(); ++r) {
+      const T* const row = p_.a.data + p_.a_starts[rows.begin + r];
+      for (int64_t k = 0; k < depth.size(); ++k) *to.at(r, k) = row[p_.a_steps[depth.begin + k]];
+    }
+  }
+
   // With contiguous rows. Rows that lie far apart are copied too, if many panels will read them.
   Matrix<const T> band_of_a(Range rows, Range depth, int64_t columns) const {
-    if (p_.a_source != nullptr) {
-      p_.a_source->copy(rows, depth, {workspace_ + offsets_.a, kCopiedStride});
-      return {workspace_ + offsets_.a, kCopiedStride};
+    if (!has_plain_a()) {
+      const Matrix<T> to = {workspace_ + offsets_.a, kCopiedStride};
+      p_.a_source != nullptr ? p_.a_source->copy(rows, depth, to) : copy_listed(rows, depth, to);
+      return to.template as<const T>();
     }
     const Matrix<const T> a = p_.a.from(rows.begin, depth.begin);
     const bool pays = p_.m > kBand<T> && columns >= kWidth<T> / 2 && a.row_stride > kCopiedStride;

@@ -36,6 +36,9 @@ struct Product {
   bool backwards = false;
   const Source<T>* a_source = nullptr;  // Instead of a.
   const Source<T>* b_source = nullptr;  // Instead of b.
+  // Instead of a's strides: its element (i, j) is at a_starts[i] + a_steps[j].
+  const int64_t* a_starts = nullptr;
+  const int64_t* a_steps = nullptr;
 };
 
 // The panels of `k` rows each that start at `data`.

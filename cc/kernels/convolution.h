@@ -37,7 +37,7 @@ struct Patches {
   }
 
   void* data = nullptr;
-  DType dtype = DType::kFloat32;
+  DType dtype = DType::kFloat32;  // The job's, or half precision in a float32 job.
   Axis axes[kAxes];
   int64_t channels = 1;  // Of one group.
   int64_t channel_stride = 0;

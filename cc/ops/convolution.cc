@@ -129,17 +129,19 @@ void add_pixels(Call& call, View grad, View sums) {
 }
 
 Tensor empty(const Call& call, const Dims& shape, bool channels_last) {
-  return call.empty(shape, image_strides(shape, channels_last), call.dtype());
+  return call.empty(shape, image_strides(shape, channels_last), call.storage());
 }
 
 Tensor convolve(Context& context, View input, View weight, Optional bias,
                 const ConvolutionOptions& options, bool channels_last, Optional out) {
   Call call(context, "convolution", out);
+  call.allow_half();
   const TensorView x = call.floating("input", input);
   const TensorView w = call.floating("weight", weight);
   const ConvolutionShape shape(x.shape, w.shape, options);
   const void* const addend =
-      bias ? call.contiguous(call.floating("bias", *bias, {shape.output[1]})).data : nullptr;
+      bias ? call.contiguous(call.widened(call.floating("bias", *bias, {shape.output[1]}))).data
+           : nullptr;
   if (out) {
     call.check_shape("out", *out, shape.output);
     SAMEBITS_CHECK_AS(kType, out->dtype == x.dtype, "convolution: out must be ", x.dtype, ", got ",
@@ -163,6 +165,7 @@ Values backward(Context& context, View grad, View input, View weight, const Dims
                 const Dims& output_padding, int64_t groups, bool channels_last, bool for_input,
                 bool for_weight, bool for_bias) {
   Call call(context, "convolution");
+  call.allow_half();
   const TensorView x = call.floating("input", input);
   const TensorView w = call.floating("weight", weight);
   const ConvolutionShape shape(x.shape, w.shape,

@@ -1,4 +1,4 @@
-// Convolutions of float32 or float64 tensors, in 1, 2 or 3 dims.
+// Convolutions of floating tensors, in 1, 2 or 3 dims.
 //
 // Each element is one dot product, which docs/numerics.md gives. So it has the same bits whatever
 // the memory format and the rest of the batch, and a tile with its halo gives that part of the

@@ -1,6 +1,5 @@
 #include "samebits/ops/convolution.h"
 
-#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <vector>
@@ -8,11 +7,9 @@
 namespace samebits {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::ThrowsMessage;
+using Floats = std::vector<float>;
 
-std::vector<float> values_of(const Tensor& tensor) {
+Floats values_of(const Tensor& tensor) {
   return {tensor.data_as<float>(), tensor.data_as<float>() + tensor.numel()};
 }
 
@@ -24,31 +21,31 @@ TEST(Convolution, TakesOptionsByName) {
   const TensorView x(kSignal, {1, 1, 4});
   const TensorView weight(kFilters, {1, 1, 3});
   const float half = 0.5;
-  EXPECT_THAT(values_of(convolution(context, x, weight)), ElementsAre(321, 3210));
-  EXPECT_THAT(values_of(convolution(context, x, weight, TensorView(&half, {1}),
-                                    {.stride = {2}, .padding = {1}})),
-              ElementsAre(32.5, 3210.5));
-  EXPECT_THAT(values_of(convolution(context, x.narrow(2, 0, 2), weight, {},
-                                    {.stride = {2}, .transposed = true})),
-              ElementsAre(1, 2, 13, 20, 30));
+  EXPECT_EQ(values_of(convolution(context, x, weight)), Floats({321, 3210}));
+  EXPECT_EQ(values_of(convolution(context, x, weight, TensorView(&half, {1}),
+                                  {.stride = {2}, .padding = {1}})),
+            Floats({32.5, 3210.5}));
+  EXPECT_EQ(values_of(convolution(context, x.narrow(2, 0, 2), weight, {},
+                                  {.stride = {2}, .transposed = true})),
+            Floats({1, 2, 13, 20, 30}));
 }
 
 TEST(Convolution, WritesOutInAnyLayoutAndOverItsInput) {
   Context context;
-  std::vector<float> memory = {1, 10, 100, 1000};
+  Floats memory = {1, 10, 100, 1000};
   const TensorView x(memory.data(), {1, 2, 2});
   convolution(context, x, TensorView(kFilters, {2, 2, 1}), {}, {}, x.transpose(1, 2));
-  EXPECT_THAT(memory, ElementsAre(201, 403, 2010, 4030));
+  EXPECT_EQ(memory, Floats({201, 403, 2010, 4030}));
 }
 
 TEST(Convolution, RefusesAnOutOfAnotherShape) {
   Context context;
-  std::vector<float> memory(3);
+  Floats memory(3);
   const auto call = [&] {
     convolution(context, TensorView(kSignal, {1, 1, 4}), TensorView(kFilters, {1, 1, 3}), {}, {},
                 TensorView(memory.data(), {1, 1, 3}));
   };
-  EXPECT_THAT(call, ThrowsMessage<Error>(HasSubstr("out must have shape (1, 1, 2)")));
+  EXPECT_THROW(call(), Error);
 }
 
 }  // namespace

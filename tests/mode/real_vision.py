@@ -25,7 +25,7 @@ EXPECTED = {
 }
 
 _SAID = "The ship came home before the storm."
-_PHONEMES = "ðə ʃˈɪp kˈeɪm hˈoʊm bᵻfˌoːɹ ðə stˈoːɹm."  # noqa: RUF001
+_PHONEMES = "ðə ʃˈɪp kˈeɪm hˈoʊm bᵻfˌoːɹ ðə stˈoːɹm."
 
 _TIMM_NAMES = [
     (r"model\.conv1\.", "model.embedder.embedder.convolution."),
@@ -82,7 +82,10 @@ def _classifiers():
             losses.append(loss.item())
     assert losses[-1] < losses[0] / 2, losses
     yield "ResNet-50 after 10 steps", model.state_dict()
-    yield "ViT logits", _outputs(_load(kind, "google/vit-base-patch16-224"), _logits, _images(2, 224))
+    yield (
+        "ViT logits",
+        _outputs(_load(kind, "google/vit-base-patch16-224"), _logits, _images(2, 224)),
+    )
 
 
 def _detections(model, x):
@@ -132,7 +135,9 @@ def _transcription():
     assert text.strip() == _SAID, text
     # A spectrogram whose bits do not vary.
     noise = _images(1, (80, 3000))[:, 0] / 2
-    return tokens, _outputs(model, lambda model, x: model(x, decoder_input_ids=tokens).logits, noise)
+    return tokens, _outputs(
+        model, lambda model, x: model(x, decoder_input_ids=tokens).logits, noise
+    )
 
 
 def checks():

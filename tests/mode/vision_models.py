@@ -38,7 +38,9 @@ class ResNet(nn.Module):
         super().__init__()
         self.stem = nn.Sequential(_unit(3, WIDTH, 7, 2), nn.MaxPool2d(3, 2, 1))
         self.plain = nn.Sequential(_unit(WIDTH, WIDTH, 3, 2), _unit(WIDTH, WIDTH, 3))
-        self.inverted = nn.Sequential(_unit(WIDTH, 40, 1), _unit(40, 40, 3, 1, 40), _unit(40, WIDTH, 1))
+        self.inverted = nn.Sequential(
+            _unit(WIDTH, 40, 1), _unit(40, 40, 3, 1, 40), _unit(40, WIDTH, 1)
+        )
         self.head = nn.Linear(WIDTH, 5)
 
     def features(self, x):
@@ -80,7 +82,9 @@ class Detr(ResNet):
         memory = features.flatten(2).mT + _waves(mask.cumsum(2).flatten(1), WIDTH)
         found = self.decoder(self.queries.expand(len(x), -1, -1), memory)
         grid = self.points(found).tanh()[:, None]
-        return self.head(found + functional.grid_sample(features, grid, align_corners=False)[:, :, 0].mT)
+        return self.head(
+            found + functional.grid_sample(features, grid, align_corners=False)[:, :, 0].mT
+        )
 
 
 class Whisper(nn.Module):
@@ -113,7 +117,10 @@ class Mamba(nn.Module):
         x = functional.silu(self.recent(x.mT)[..., :-3].mT)
         steps, entries, exits = self.selection(x).split([WIDTH, 4, 4], -1)
         steps = functional.softplus(steps)[..., None]
-        decays, inflows = (-steps * self.log_rates.exp()).exp(), steps * x[..., None] * entries[:, :, None]
+        decays, inflows = (
+            (-steps * self.log_rates.exp()).exp(),
+            steps * x[..., None] * entries[:, :, None],
+        )
         state, outputs = 0, []
         for t in range(x.shape[1]):
             state = decays[:, t] * state + inflows[:, t]

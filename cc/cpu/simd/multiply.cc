@@ -17,15 +17,20 @@ constexpr int64_t kPanel = panel_width<T>(kIsa);
 // Where one tile's operands start.
 template <class T>
 struct Tile {
-  const T* a;
+  int64_t row;
   const T* b;
   T* c;
   int64_t c_stride;
   const T* bias;
 };
 
-template <class T, int Rows, int Registers>
-SAMEBITS_INLINE void add_step(const T* a, int64_t a_stride, const T* b, int64_t panel_stride,
+// How a tile finds its operands. A stride of b that is known to be a panel's saves an addition in
+// each step.
+enum class Reading : uint8_t { kStrided, kPacked, kListed };
+
+// a(r) points to the step's element of row r.
+template <class T, int Rows, int Registers, class Left>
+SAMEBITS_INLINE void add_step(const Left& a, const T* b, int64_t panel_stride,
                               Vec<T> (&sums)[Rows][Registers]) {
   using V = Vec<T>;
   const auto b_at = [&](int v) {
@@ -36,14 +41,14 @@ SAMEBITS_INLINE void add_step(const T* a, int64_t a_stride, const T* b, int64_t 
     V columns[Registers];
     SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) columns[v] = b_at(v);
     SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
-      const V row(a[r * a_stride]);
+      const V row(*a(r));
       SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) {
         sums[r][v] = fma(row, columns[v], sums[r][v]);
       }
     }
   } else {
     V rows[Rows];
-    SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) rows[r] = V(a[r * a_stride]);
+    SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) rows[r] = V(*a(r));
     SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) {
       const V column = b_at(v);
       SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) sums[r][v] = fma(rows[r], column, sums[r][v]);
@@ -52,13 +57,20 @@ SAMEBITS_INLINE void add_step(const T* a, int64_t a_stride, const T* b, int64_t 
 }
 
 // One leaf at a time in registers; the sum of the leaves lives in c.
-template <class T, int Rows, int Registers>
-SAMEBITS_INLINE void multiply_tile(const Block<T>& block, Tile<T> tile, int64_t b_stride) {
+template <class T, int Rows, int Registers, Reading kReading>
+SAMEBITS_INLINE void multiply_tile(const Block<T>& block, Tile<T> tile) {
   using V = Vec<T>;
   constexpr int kL = kLanes<T>;
   SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
     prefetch<Registers * kL>(tile.c + r * tile.c_stride);
     prefetch<1>(tile.c + r * tile.c_stride + Registers * kL - 1);
+  }
+
+  const int64_t b_stride = kReading == Reading::kStrided ? block.b.row_stride : kPanel<T>;
+  const T* a[kReading == Reading::kListed ? Rows : 1] = {block.a + tile.row * block.a_stride};
+  const int64_t* step = block.a_steps;
+  if constexpr (kReading == Reading::kListed) {
+    SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) a[r] = block.a + block.a_starts[tile.row + r];
   }
 
   int64_t left = block.depth;
@@ -75,9 +87,17 @@ SAMEBITS_INLINE void multiply_tile(const Block<T>& block, Tile<T> tile, int64_t 
 
     const int64_t leaf = smaller(left, numerics::kLeaf);
     left -= leaf;
-    _Pragma("GCC unroll 4") for (const T* const end = tile.a + leaf; tile.a != end; ++tile.a) {
-      add_step(tile.a, block.a_stride, tile.b, block.b.panel_stride, sums);
-      tile.b += b_stride;
+    if constexpr (kReading == Reading::kListed) {
+      _Pragma("GCC unroll 4") for (const int64_t* const end = step + leaf; step != end; ++step) {
+        add_step([&](int r) { return a[r] + *step; }, tile.b, block.b.panel_stride, sums);
+        tile.b += b_stride;
+      }
+    } else {
+      _Pragma("GCC unroll 4") for (const T* const end = a[0] + leaf; a[0] != end; ++a[0]) {
+        add_step([&](int r) { return a[0] + r * block.a_stride; }, tile.b, block.b.panel_stride,
+                 sums);
+        tile.b += b_stride;
+      }
     }
 
     if (resume) {
@@ -96,13 +116,12 @@ SAMEBITS_INLINE void multiply_tile(const Block<T>& block, Tile<T> tile, int64_t 
   } while (left > 0);
 }
 
-// `count` tiles, one below the other. A stride of b that is known to be a panel's saves an addition
-// in each step.
-template <class T, int Rows, int Registers, bool Packed = false>
+// `count` tiles, one below the other.
+template <class T, int Rows, int Registers, Reading kReading = Reading::kStrided>
 [[gnu::noinline]] void multiply_tiles(const Block<T>& block, const Tile<T>& first, int64_t count) {
   for (Tile<T> tile = first; count > 0; --count) {
-    multiply_tile<T, Rows, Registers>(block, tile, Packed ? kPanel<T> : block.b.row_stride);
-    tile.a += Rows * block.a_stride;
+    multiply_tile<T, Rows, Registers, kReading>(block, tile);
+    tile.row += Rows;
     tile.c += Rows * tile.c_stride;
   }
 }
@@ -112,6 +131,11 @@ void multiply_narrow(const Block<T>& block, const Tile<T>& first, int64_t count,
   if constexpr (Registers > 1) {
     if (columns <= (Registers - 1) * kLanes<T>) {
       return multiply_narrow<T, Rows, Registers - 1>(block, first, count, columns);
+    }
+  }
+  if constexpr (Rows >= kTileRows - 1 && std::is_floating_point_v<T>) {
+    if (block.a_starts != nullptr) {
+      return multiply_tiles<T, Rows, Registers, Reading::kListed>(block, first, count);
     }
   }
   multiply_tiles<T, Rows, Registers>(block, first, count);
@@ -129,7 +153,7 @@ template <class T, int Rows>
     T* const own = first.c + row * first.c_stride;
     for (int r = 0; block.resume && r < Rows; ++r)
       std::memcpy(c[r], own + r * first.c_stride, bytes);
-    const Tile<T> tile = {first.a + row * block.a_stride, first.b, &c[0][0], kPanel<T>,
+    const Tile<T> tile = {first.row + row, first.b, &c[0][0], kPanel<T>,
                           first.bias != nullptr ? bias : nullptr};
     multiply_narrow<T, Rows>(block, tile, 1, columns);
     for (int r = 0; r < Rows; ++r) std::memcpy(own + r * first.c_stride, c[r], bytes);
@@ -144,8 +168,8 @@ SAMEBITS_INLINE void multiply_panel(const Block<T>& block, const Tile<T>& first,
     if (height < Rows) return multiply_panel<T, Rows - 1>(block, first, count, height, columns);
   }
   if constexpr (Rows >= kTileRows - 1) {
-    if (columns == kPanel<T> && block.b.row_stride == kPanel<T>) {
-      return multiply_tiles<T, Rows, kPanelRegisters, /*Packed=*/true>(block, first, count);
+    if (columns == kPanel<T> && block.b.row_stride == kPanel<T> && block.a_starts == nullptr) {
+      return multiply_tiles<T, Rows, kPanelRegisters, Reading::kPacked>(block, first, count);
     }
   }
   if (columns % kLanes<T> != 0) return multiply_edge<T, Rows>(block, first, count, columns);
@@ -154,7 +178,7 @@ SAMEBITS_INLINE void multiply_panel(const Block<T>& block, const Tile<T>& first,
 
 template <class T>
 SAMEBITS_INLINE Tile<T> tile_at(const Block<T>& block, int64_t row, int64_t column) {
-  return {block.a + row * block.a_stride, block.b.data + column / kPanel<T> * block.b.panel_stride,
+  return {row, block.b.data + column / kPanel<T> * block.b.panel_stride,
           block.c + row * block.c_stride + column, block.c_stride,
           block.bias != nullptr ? block.bias + column : nullptr};
 }

@@ -45,7 +45,14 @@ struct Block {
   bool resume;    // c holds the sum of earlier leaves. Otherwise it is not read.
   bool finish;    // These are the last leaves: add the bias, and store the canonical NaN.
   const T* bias;  // Or none.
+  // If given, element (i, j) of a is at a_starts[i] + a_steps[j], for kLeastListedRows or more.
+  // The panels of b are then packed.
+  const int64_t* a_starts = nullptr;
+  const int64_t* a_steps = nullptr;
 };
+
+// From here on, any number of rows can be cut into tiles that are full or lack one row.
+inline constexpr int kLeastListedRows = (kTileRows - 1) * (kTileRows - 2);
 
 inline constexpr int kFewRows = 8;
 

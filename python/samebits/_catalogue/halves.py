@@ -50,6 +50,12 @@ _BORROWED: list[tuple[Any, ...]] = [
     *(("rand", each) for each in ("unit", "bounds", "narrow")),
     ("randn", "truncated"),
     ("dropout", "p=0.3, plain"),
+    *(
+        (f"_convolution{way}", f"{layer}, {layout}")
+        for way in ("", "_backward")
+        for layer in ("3×3", "deep", "depthwise", "large tiles", "uneven")
+        for layout in ("plain", "channels last")
+    ),
     ("lltm_cell", "step"),
     ("lltm", "ragged"),
     ("lltm_backward", "ragged", 3),

@@ -13,14 +13,14 @@ from samebits._lowerings.table import lowers
 Sizes = Sequence[int]
 
 
-@lowers("convolution _convolution", integers=True)
+@lowers("convolution _convolution", integers=True, halves=True)
 def _convolution(input: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Any:
     """The options end with `groups`, and then any settings for cuDNN."""
     channels_last = is_channels_last(input) or is_channels_last(weight)
     return raw["_convolution"](input, weight, bias, *options[:6], channels_last)
 
 
-@lowers("convolution_backward")
+@lowers("convolution_backward", halves=True)
 def _backward(grad: Tensor, input: Tensor, weight: Tensor, bias_shape: Any, *options: Any) -> Any:
     channels_last = is_channels_last(input) or is_channels_last(weight)
     return raw["_convolution_backward"](
@@ -28,7 +28,7 @@ def _backward(grad: Tensor, input: Tensor, weight: Tensor, bias_shape: Any, *opt
     )
 
 
-@lowers("conv_tbc")
+@lowers("conv_tbc", halves=True)
 def _time_first(input: Tensor, weight: Tensor, bias: Tensor, pad: int = 0) -> Any:
     if (input.dim(), weight.dim()) != (3, 3):
         raise BadValueError(
