@@ -45,20 +45,54 @@ void copy_rows(Matrix<const T> from, Matrix<T> to, int64_t rows, int64_t columns
   }
 }
 
-// The last step in each direction overlaps the one before.
-template <class T>
+// The source's columns are contiguous. The last step in each direction overlaps the one before.
+template <bool Dense, class T>
 void copy_turned(Matrix<const T> from, Matrix<T> to, int64_t rows, int64_t columns) {
   constexpr int kRows = kTransposed<T>;
-  for (int64_t across = 0; across < columns; across += kLanes<T>) {
-    const int64_t j = smaller(across, columns - kLanes<T>);
-    for (int64_t down = 0; down < rows; down += kRows) {
-      const int64_t r = smaller(down, rows - kRows);
-      const auto turned =
-          load_transposed(from.data + j * from.column_stride + r, from.column_stride);
-      SAMEBITS_UNROLL for (int i = 0; i < kRows; ++i) {
-        Register<T>::store(turned.raw[i], to.data + (r + i) * to.row_stride + j);
+  constexpr int kLine = 64 / sizeof(T);
+  // Whichever side is spread wider is walked in a few steady streams.
+  const int64_t band = to.row_stride > from.column_stride && rows > 2 * kLine ? kLine : rows;
+  for (int64_t top = 0; top < rows; top += band) {
+    for (int64_t across = 0; across < columns; across += kLanes<T>) {
+      const int64_t j = smaller(across, columns - kLanes<T>);
+      for (int64_t down = top; down < smaller(top + band, rows); down += kRows) {
+        const int64_t r = smaller(down, rows - kRows);
+        const T* const source = from.data + j * from.column_stride + r;
+        const auto turned = load_transposed(source, from.column_stride);
+        SAMEBITS_UNROLL for (int i = 0; i < kRows; ++i) {
+          // A cache line lasts four steps, each of which asks for a quarter of those that come
+          // later.
+          const int64_t ahead = 2 * kLanes<T> + (down / kRows % 4 * kRows + i) % kLanes<T>;
+          prefetch(source, ahead * from.column_stride);
+          T* const target = to.at(r + i, j);
+          prefetch(target, 2 * kLanes<T> * to.column_stride);
+          T lanes[kLanes<T>];
+          Register<T>::store(turned.raw[i], Dense ? target : lanes);
+          for (int l = 0; !Dense && l < kLanes<T>; ++l) target[l * to.column_stride] = lanes[l];
+        }
       }
     }
+  }
+}
+
+template <class T>
+void copy_along_rows(Matrix<const T> from, Matrix<T> to, int64_t rows, int64_t columns) {
+  if (to.column_stride == 1) {
+    if (from.data == nullptr) return copy_rows<0, T>({nullptr, 0}, to, rows, columns);
+    if (from.column_stride == 1) return copy_rows<1>(from, to, rows, columns);
+    if (from.column_stride == 2) return copy_rows<2>(from, to, rows, columns);
+  }
+  if constexpr (std::is_floating_point_v<T>) {
+    if (from.row_stride == 1 && from.data != nullptr && rows >= kTransposed<T> &&
+        columns >= kLanes<T>) {
+      return (to.column_stride == 1 ? copy_turned<true, T> : copy_turned<false, T>)(from, to, rows,
+                                                                                    columns);
+    }
+  }
+  const T zero(0);
+  if (from.data == nullptr) from = {&zero, 0, 0};
+  for (int64_t r = 0; r < rows; ++r) {
+    _Pragma("GCC unroll 4") for (int64_t j = 0; j < columns; ++j) * to.at(r, j) = *from.at(r, j);
   }
 }
 
@@ -70,27 +104,11 @@ constexpr int kChains = 9;
 template <class T>
 void copy_block(Matrix<const T> from, Matrix<T> to, int64_t rows, int64_t columns) {
   if (rows <= 0 || columns <= 0) return;
-  const bool has_rows = to.column_stride == 1 && columns > 1;
-  if (!has_rows && (to.row_stride == 1 ? rows > 1 : rows > columns)) {
-    from = from.transposed();
-    to = to.transposed();
-    std::swap(rows, columns);
+  // The columns are where the target's elements lie closest.
+  if (columns == 1 || (rows > 1 && to.row_stride < to.column_stride)) {
+    return copy_along_rows(from.transposed(), to.transposed(), columns, rows);
   }
-  if (to.column_stride == 1) {
-    if (from.data == nullptr) return copy_rows<0, T>({nullptr, 0}, to, rows, columns);
-    if (from.column_stride == 1) return copy_rows<1>(from, to, rows, columns);
-    if (from.column_stride == 2) return copy_rows<2>(from, to, rows, columns);
-    if constexpr (std::is_floating_point_v<T>) {
-      if (from.row_stride == 1 && rows >= kTransposed<T> && columns >= kLanes<T>) {
-        return copy_turned(from, to, rows, columns);
-      }
-    }
-  }
-  const T zero(0);
-  if (from.data == nullptr) from = {&zero, 0, 0};
-  for (int64_t r = 0; r < rows; ++r) {
-    _Pragma("GCC unroll 4") for (int64_t j = 0; j < columns; ++j) * to.at(r, j) = *from.at(r, j);
-  }
+  copy_along_rows(from, to, rows, columns);
 }
 
 template <class T>
