@@ -100,3 +100,36 @@ class UNet(nn.Module):
             x = level(torch.cat([early, grow(x)], 1))
         result: Tensor = self.head(x)
         return result
+
+
+class WhisperEncoder(nn.Module):
+    """That of the tiny model, for 30 seconds of sound."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        convolutions = nn.Conv1d(80, 384, 3, 1, 1), nn.Conv1d(384, 384, 3, 2, 1)
+        self.stem = nn.Sequential(convolutions[0], nn.GELU(), convolutions[1], nn.GELU())
+        self.places, self.norm = nn.Parameter(torch.randn(1500, 384)), nn.LayerNorm(384)
+        self.blocks = nn.Sequential(*(_Attending(384, 6) for _ in range(4)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """From a spectrogram of (N, 80, 3000)."""
+        result: Tensor = self.norm(self.blocks(self.stem(x).mT + self.places))
+        return result
+
+
+class _Attending(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.norm, self.output = heads, nn.LayerNorm(width), nn.Linear(width, width)
+        self.inputs = nn.ModuleList(nn.Linear(width, width) for _ in "qkv")
+        layers = nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        self.dense = nn.Sequential(nn.LayerNorm(width), *layers)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.norm(x)
+        q, k, v = (each(y).unflatten(-1, (self.heads, -1)).transpose(1, 2) for each in self.inputs)
+        y = nn.functional.scaled_dot_product_attention(q, k, v)
+        x = x + self.output(y.transpose(1, 2).flatten(2))
+        result: Tensor = x + self.dense(x)
+        return result

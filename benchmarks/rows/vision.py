@@ -81,6 +81,7 @@ _NETWORKS: list[tuple[str, Callable[[], nn.Module], Callable[..., Work], Shape, 
     ("ResNet-50, a training step", networks.resnet50, _training_step, (8, 3, 224, 224), 1),
     ("MobileNetV2, inference", networks.mobilenet_v2, _inference, (1, 3, 224, 224), 0.9),
     ("U-Net, a training step", networks.UNet, _training_step, (4, 3, 128, 128), 0.9),
+    ("Whisper's encoder, inference", networks.WhisperEncoder, _inference, (1, 80, 3000), 0.9),
 ]
 
 

@@ -38,7 +38,7 @@ samebits_py_binary(
 # Downloads the models, so it is no part of //...
 samebits_py_binary(
     name = "real_models",
-    srcs = ["real_models.py"],
+    srcs = glob(["real_*.py"]),
     tags = ["manual"],
     deps = [
         ":support",

@@ -16,6 +16,7 @@ from samebits._lowerings.formulas import Formula, Value, where
 from samebits._lowerings.moments import Limits, for_each_dtype
 from samebits._lowerings.operands import require
 from samebits._lowerings.table import lowers
+from samebits._torch import private
 
 # A channel's mean is measured again if it is this many standard deviations from zero.
 _FAR = 256
@@ -51,6 +52,9 @@ def _check(input: Tensor, training: bool, *of_channels: Tensor | None) -> None:
 @lowers("batch_norm", early=True, halves=True)
 def _batch_norm(input: Tensor, *rest: Any) -> Any:
     """A GPU would hand it to cuDNN."""
+    if input.numel() and not rest[4] and rest[2] is not None and rest[3] is not None:
+        # The same, but that no derivative of it needs amending, which makes it cheaper to call.
+        return private.evaluate_batch_norm(input, *rest[:4], *rest[5:7])[0]
     if input.numel():
         return torch.native_batch_norm(input, *rest[:7])[0]
     result = input.clone()

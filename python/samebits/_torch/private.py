@@ -51,6 +51,7 @@ is_multithreading = _find("torch._C:_is_multithreading_enabled")
 is_optimizing_scripts = _find("torch._C:_get_graph_executor_optimize")
 optimize_scripts = _find("torch._C:_set_graph_executor_optimize")
 current_autograd_node = _find("torch._C:_current_autograd_node")
+evaluate_batch_norm = _find("torch:_native_batch_norm_legit_no_training")
 
 # For the bindings: the questions that send a call through torch.library, and where forward mode
 # keeps its level.
