@@ -64,8 +64,11 @@ template <class T>
 __global__ __launch_bounds__(kThreads, 1) void multiply_skipping(
     const __grid_constant__ SkippingProductJob job) {
   const int64_t row = global_thread() / job.n;
-  if (row < job.batch * job.m)
-    job.run<T>(row / job.m, row % job.m, Element<T>{global_thread() % job.n});
+  if (row >= job.batch * job.m) return;
+  const int64_t column = global_thread() % job.n;
+  job.run<T>(row / job.m, row % job.m, Element<T>{column}, [&](int64_t offset) {
+    return load_stored<T>(job.b.data, job.b_storage, offset + column);
+  });
 }
 
 }  // namespace

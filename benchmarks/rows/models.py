@@ -3,6 +3,8 @@
 These need transformers and a download, so only `//benchmarks:models` has them.
 """
 
+import copy
+import dataclasses
 import functools
 import importlib.util
 from collections.abc import Callable, Iterator
@@ -17,26 +19,29 @@ from benchmarks.row import Contest, Row
 from examples import char_training
 
 _GPT, _MINILM = "distilbert/distilgpt2", "sentence-transformers/all-MiniLM-L6-v2"
+_SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def _load(name: str, device: str) -> tuple[Any, Any, str]:
+def _load(name: str, device: str, dtype: torch.dtype = torch.float32) -> tuple[Any, Any, str]:
     """A model, its tokenizer, and some text."""
     import transformers
 
     logging.set_verbosity(logging.WARNING)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    kind = transformers.AutoModelForCausalLM if name == _GPT else transformers.AutoModel
+    kind = transformers.AutoModel if name == _MINILM else transformers.AutoModelForCausalLM
     text = Path(char_training.__file__).with_name("lighthouse.txt").read_text()
     return (
-        kind.from_pretrained(name).to(device),
+        kind.from_pretrained(name, dtype=dtype).to(device),
         transformers.AutoTokenizer.from_pretrained(name),
         text,
     )
 
 
-def _language_model(tokens: int, device: str) -> tuple[Any, torch.Tensor]:
-    model, tokenizer, text = _load(_GPT, device)
+def _language_model(
+    tokens: int, device: str, name: str = _GPT, dtype: torch.dtype = torch.float32
+) -> tuple[Any, torch.Tensor]:
+    model, tokenizer, text = _load(name, device, dtype)
     return model, tokenizer(text, return_tensors="pt").input_ids[:, :tokens].to(device)
 
 
@@ -63,13 +68,39 @@ def _sentences(device: str) -> Contest:
     return _inference(lambda: model(**batch).last_hidden_state)
 
 
-def _fine_tuning(device: str) -> Contest:
+def _small_model(decodes: bool, dtype: torch.dtype, device: str) -> Contest:
+    """The logits after a prompt of 128 tokens, or after 8 more that come one at a time."""
+    model, ids = _language_model(136, device, _SMOL, dtype)
+
+    def prompt() -> Any:
+        return model(ids[:, :128], logits_to_keep=1)
+
+    with torch.inference_mode():
+        start = prompt().past_key_values
+
+    def decode() -> Any:
+        cache = copy.deepcopy(start)
+        return [model(token, past_key_values=cache) for token in ids[:, 128:].split(1, 1)][-1]
+
+    contest = _inference(lambda: (decode if decodes else prompt)().logits)
+
+    def check(logits: torch.Tensor) -> None:
+        expected = contest.peers["torch"]()
+        error = float(expected.abs().max()) * (1e-4 if dtype == torch.float32 else 0.05)
+        torch.testing.assert_close(logits, expected, rtol=0, atol=error)
+
+    return dataclasses.replace(contest, check=check)
+
+
+def _fine_tuning(device: str, name: str = _GPT, rows: int = 2, autocast: bool = False) -> Contest:
     def way() -> Callable[[], float]:
-        model, ids = _language_model(256, device)
+        model, ids = _language_model(rows * 128, device, name)
+        ids = ids.view(rows, 128)
         optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-6, fused=True)
 
         def step() -> float:
-            loss = model(ids.view(2, 128), labels=ids.view(2, 128), use_cache=False).loss
+            with torch.autocast(device, torch.bfloat16, enabled=autocast):
+                loss = model(ids, labels=ids, use_cache=False).loss
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -94,5 +125,19 @@ def rows(device: str) -> Iterator[Row]:
         ("MiniLM, 32 sentences", _sentences, 1),
         ("distilgpt2, decoding 32 tokens", _decoding, 1 / 1.3),
         ("distilgpt2, a step of fine-tuning on 2 × 128 tokens", _fine_tuning, 1 / 1.3),
+        *(
+            (
+                f"SmolLM2, {work}, {dtype}",
+                functools.partial(_small_model, decodes, getattr(torch, dtype)),
+                1,
+            )
+            for work, decodes in (("decoding 8 tokens", True), ("a prompt of 128 tokens", False))
+            for dtype in ("float32", "bfloat16")
+        ),
+        (
+            "SmolLM2, a step of fine-tuning on 128 tokens, under autocast",
+            functools.partial(_fine_tuning, name=_SMOL, rows=1, autocast=True),
+            1,
+        ),
     ):
         yield Row(name, functools.partial(prepare, device), target if device == "cpu" else None)

@@ -2,8 +2,8 @@
 
 #include "samebits/cpu/parallel.h"
 #include "samebits/cpu/partition.h"
-#include "samebits/cpu/product.h"
 #include "samebits/cpu/simd/attention.h"
+#include "samebits/cpu/stored_product.h"
 #include "samebits/kernels/memory.h"
 
 namespace samebits::cpu {
@@ -19,8 +19,8 @@ void multiply_skipping(Isa isa, const SkippingProductJob& job, int64_t pair, Ran
                        T* workspace) {
   Matrix<const T> a = job.a.as<const T>();
   a.data += pair * job.m * job.k;
-  const Matrix<const T> b = {static_cast<const T*>(job.b.data) + job.b.layout.offset(pair),
-                             job.b_stride, 1};
+  const Stored<T> b =
+      Stored<T>{{job.b.data, job.b_stride}, job.b_storage}.shifted(job.b.layout.offset(pair));
   const auto span_of = [&](int64_t row) -> numerics::Span {
     if (job.k <= numerics::kLeaf) return {0, job.k};  // One leaf, wherever it starts.
     return find_span(job.k, [&](int64_t j) { return !numerics::is_skipped(*a.at(row, j)); });
@@ -35,13 +35,12 @@ void multiply_skipping(Isa isa, const SkippingProductJob& job, int64_t pair, Ran
       shared.size = larger(shared.size, next.size);
     }
     multiply(isa,
-             Product<T>{.m = end - row,
-                        .n = job.n,
-                        .k = shared.size,
-                        .a = a.from(row, shared.first),
-                        .b = b.from(shared.first, 0),
-                        .c = job.out_row<T>(pair, row),
-                        .c_stride = job.n},
+             StoredProduct<T>{.m = end - row,
+                              .n = job.n,
+                              .k = shared.size,
+                              .a = {a.from(row, shared.first).template as<const void>()},
+                              .b = b.from(shared.first, 0),
+                              .c = {{job.out_row<T>(pair, row), job.n}}},
              workspace);
   }
   SAMEBITS_FOR_ISA(isa, mend_rows<T>(job, pair, rows));
@@ -65,7 +64,7 @@ void run(Context& context, const SkippingProductJob& job) {
       static_cast<int>(smaller(rows, count_tasks(context.threads(), work, 2 * kProductGrain)));
   visit_floating(job.dtype, [&]<class T>(T) {
     Scratch scratch(context, Device::cpu());
-    const int64_t each = workspace_size<T>(job.m, job.n, job.k);
+    const int64_t each = workspace_size<T>(job.m, job.n, job.k, job.b_storage);
     T* const workspace = scratch.take<T>(each * tasks);
     parallel(context, tasks, [&](int task) {
       const Range mine = piece(rows, tasks, task);

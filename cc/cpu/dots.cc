@@ -4,6 +4,8 @@
 
 #include "samebits/cpu/parallel.h"
 #include "samebits/cpu/simd/dot.h"
+#include "samebits/cpu/simd/map.h"
+#include "samebits/cpu/stored_product.h"
 #include "samebits/cpu/strided.h"
 #include "samebits/kernels/memory.h"
 #include "samebits/numerics/dot.h"
@@ -20,19 +22,27 @@ constexpr int64_t kTermsPerTask = 65536;
 template <class T>
 class Factor {
  public:
-  explicit Factor(int64_t stride) { from_.layout.strides[0] = stride; }
+  Factor(Isa isa, int64_t stride) : isa_(isa) { from_.layout.strides[0] = stride; }
 
   // `count` elements side by side, and then zeros up to `padded`.
-  const T* read(const T* first, int64_t count, int64_t padded) {
-    if (from_.layout.is_contiguous() && count == padded) return first;
-    from_.data = first;
+  const T* read(const Stored<T>& first, int64_t count, int64_t padded) {
+    from_.data = first.matrix.data;
     from_.layout.sizes[0] = count;
-    gather(from_, sizeof(T), {0, count}, buffer_);
+    if (first.storage != Storage::kPlain) {
+      alignas(kAlignment) uint16_t halves[kGroup];
+      gather(from_, sizeof(uint16_t), {0, count}, halves);
+      SAMEBITS_FOR_ISA(isa_, load_as(first.dtype(), halves, buffer_, count));
+    } else if (from_.layout.is_contiguous() && count == padded) {
+      return static_cast<const T*>(from_.data);
+    } else {
+      gather(from_, sizeof(T), {0, count}, buffer_);
+    }
     std::fill(buffer_ + count, buffer_ + padded, T{0});
     return buffer_;
   }
 
  private:
+  Isa isa_;
   Strided from_;
   alignas(kAlignment) T buffer_[kGroup];
 };
@@ -48,18 +58,19 @@ void dots(Context& context, const MatmulJob& job) {
   T* const sums = scratch.take<T>(job.batch * groups * each);
   const int64_t terms = each * smaller(job.k, kGroup);
   parallel_items(context, job.batch * groups, terms, kTermsPerTask, 1, [&](Range parts) {
-    Factor<T> a(job.a.column_stride);
-    Factor<T> b(job.b.row_stride);
+    Factor<T> a(isa, job.a.column_stride);
+    Factor<T> b(isa, job.b.row_stride);
     for (int64_t part = parts.begin; part < parts.end; ++part) {
       const int64_t first = part % groups * kGroup;
       const int64_t count = smaller(job.k - first, kGroup);
       const int64_t padded = round_up(count, int64_t{kLeaf} * lanes<T>(isa));
+      const auto rows = Stored<T>{job.a, job.operands}.shifted(job.a_batch.offset(part / groups));
+      const auto columns =
+          Stored<T>{job.b, job.operands}.shifted(job.b_batch.offset(part / groups));
       for (int64_t i = 0; i < job.m; ++i) {
-        const T* const row = a.read(
-            job.a.as<const T>().at(i, first) + job.a_batch.offset(part / groups), count, padded);
+        const T* const row = a.read(rows.from(i, first), count, padded);
         for (int64_t j = 0; j < job.n; ++j) {
-          const T* const column = b.read(
-              job.b.as<const T>().at(first, j) + job.b_batch.offset(part / groups), count, padded);
+          const T* const column = b.read(columns.from(first, j), count, padded);
           sums[part * each + i * job.n + j] =
               SAMEBITS_FOR_ISA(isa, dot_of_group(row, column, static_cast<int>(padded / kLeaf)));
         }
@@ -71,8 +82,8 @@ void dots(Context& context, const MatmulJob& job) {
     for (int64_t j = 0; j < job.n; ++j) {
       T total = 0;
       for (int64_t group = 0; group < groups; ++group) total += own[group * each + j];
-      if (job.bias != nullptr) total += static_cast<const T*>(job.bias)[j];
-      static_cast<T*>(job.out)[row * job.out_stride + j] = numerics::canonical(total);
+      if (job.bias != nullptr) total += load_stored<T>(job.bias, job.result, j);
+      store_stored(numerics::canonical(total), job.out, job.result, row * job.out_stride + j);
     }
   }
 }

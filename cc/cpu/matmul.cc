@@ -5,7 +5,8 @@
 #include "samebits/cpu/dots.h"
 #include "samebits/cpu/parallel.h"
 #include "samebits/cpu/partition.h"
-#include "samebits/cpu/product.h"
+#include "samebits/cpu/simd/tiles.h"
+#include "samebits/cpu/stored_product.h"
 #include "samebits/kernels/memory.h"
 
 namespace samebits::cpu {
@@ -28,28 +29,28 @@ void matmul(Context& context, const MatmulJob& job) {
   const auto tasks = static_cast<int>(smaller(wanted, parts));
 
   Scratch scratch(context, Device::cpu());
-  const int64_t each = workspace_size<T>(ceil_div(job.m, grid.rows),
-                                         piece(job.n, grid.columns, 0, unit).size(), job.k);
+  const int64_t each = workspace_size<T>(
+      ceil_div(job.m, grid.rows), piece(job.n, grid.columns, 0, unit).size(), job.k, job.operands);
   T* const workspace = scratch.take<T>(each * tasks);
 
+  const Stored<T> a = {job.a, job.operands};
+  const Stored<T> b = {job.b, job.operands};
+  const Stored<T> bias = {{job.bias}, job.result};
+  const Stored<T, void> out = {{job.out, job.out_stride}, job.result};
   parallel(context, tasks, [&](int task) {
     const Range mine = piece(parts, tasks, task);
     for (int64_t part = mine.begin; part < mine.end; ++part) {
       const int64_t pair = part / grid.parts();
       const Range rows = piece(job.m, grid.rows, part % grid.parts() / grid.columns);
       const Range columns = piece(job.n, grid.columns, part % grid.columns, unit);
-      Product<T> product{
+      const StoredProduct<T> product = {
           .m = rows.size(),
           .n = columns.size(),
           .k = job.k,
-          .a = job.a.as<const T>().from(rows.begin, 0),
-          .b = job.b.as<const T>().from(0, columns.begin),
-          .bias = job.bias != nullptr ? static_cast<const T*>(job.bias) + columns.begin : nullptr,
-          .c = static_cast<T*>(job.out) + (pair * job.m + rows.begin) * job.out_stride +
-               columns.begin,
-          .c_stride = job.out_stride};
-      product.a.data += job.a_batch.offset(pair);
-      product.b.data += job.b_batch.offset(pair);
+          .a = a.shifted(job.a_batch.offset(pair)).from(rows.begin, 0),
+          .b = b.shifted(job.b_batch.offset(pair)).from(0, columns.begin),
+          .bias = job.bias != nullptr ? bias.shifted(columns.begin).matrix.data : nullptr,
+          .c = out.from(pair * job.m + rows.begin, columns.begin)};
       multiply(isa, product, workspace + task * each);
     }
   });

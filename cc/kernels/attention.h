@@ -8,6 +8,7 @@
 #include "samebits/kernels/layout.h"
 #include "samebits/kernels/matrix.h"
 #include "samebits/kernels/range.h"
+#include "samebits/kernels/storage.h"
 #include "samebits/numerics/attention.h"
 
 namespace samebits {
@@ -47,13 +48,14 @@ SAMEBITS_DECLARE_JOB(AttentionRowsJob);
 // it. No size is zero.
 struct SkippingProductJob {
   // The elements that `at`, as in numerics/rows.h, stands for in one row of one pair's result.
-  template <class T, class At>
-  SAMEBITS_INLINE void run(int64_t pair, int64_t row, At at) const {
+  // load(offset) gives those of the row of b that starts there.
+  template <class T, class At, class Load>
+  SAMEBITS_INLINE void run(int64_t pair, int64_t row, At at, const Load& load) const {
     const T* const weights = a.as<const T>().at(row, 0) + pair * m * k;
-    const T* const values = static_cast<const T*>(b.data) + b.layout.offset(pair);
+    const int64_t first = b.layout.offset(pair);
     at.store(numerics::dot_skipping<typename At::V>(
                  k, [&](int64_t j) { return weights[j * a.column_stride]; },
-                 [&](int64_t j) { return at.load(values + j * b_stride); }),
+                 [&](int64_t j) { return load(first + j * b_stride); }),
              out_row<T>(pair, row));
   }
 
@@ -70,6 +72,7 @@ struct SkippingProductJob {
   Matrix<const void> a;  // The first of a dense batch.
   Strided b;             // Where each starts. Its rows are contiguous.
   int64_t b_stride = 0;
+  Storage b_storage = Storage::kPlain;
   void* out = nullptr;  // The leading rows of a row-major (batch, out_rows, n).
   int64_t out_rows = 0;
 };

@@ -6,6 +6,7 @@
 #include "samebits/kernels/job.h"
 #include "samebits/kernels/layout.h"
 #include "samebits/kernels/matrix.h"
+#include "samebits/kernels/storage.h"
 
 namespace samebits {
 
@@ -23,6 +24,8 @@ struct MatmulJob {
   int64_t batch = 1;
   Layout a_batch = {};  // Where each a starts.
   Layout b_batch = {};
+  Storage operands = Storage::kPlain;  // Of a and b.
+  Storage result = Storage::kPlain;    // Of the bias and out. It is plain, or as the operands.
 };
 SAMEBITS_DECLARE_JOB(MatmulJob);
 

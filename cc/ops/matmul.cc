@@ -24,6 +24,8 @@ void multiply(Call& call, TensorView a, TensorView b, Dims batch, const void* bi
   job.b = last_matrix(b);
   job.bias = bias;
   job.out = out.data;
+  job.operands = storage_of(a.dtype);
+  job.result = storage_of(out.dtype);
 
   if (numel(b.shape.drop_back(2)) == 1) {
     // All of a meets one b, so it is one tall matrix, and b is packed once.
@@ -51,11 +53,9 @@ void multiply(Call& call, TensorView a, TensorView b, Dims batch, const void* bi
   call.run(job);
 }
 
-}  // namespace
-
-Tensor matmul(Context& context, const TensorView& input, const TensorView& other,
-              const OptionalView& out) {
-  Call call(context, "matmul", out);
+// With `rounds` off, operands in half precision give float32.
+Tensor product(Call& call, const TensorView& input, const TensorView& other, bool rounds) {
+  call.allow_half();
   TensorView a = call.floating("input", input);
   TensorView b = call.floating_in_place("other", other);
   SAMEBITS_CHECK(a.rank() > 0 && b.rank() > 0,
@@ -73,14 +73,28 @@ Tensor matmul(Context& context, const TensorView& input, const TensorView& other
   Dims shape = *batch;
   if (input.rank() > 1) shape.push_back(a.size(-2));
   if (other.rank() > 1) shape.push_back(b.size(-1));
-  Tensor result = call.result(shape);
+  Tensor result = call.result(shape, rounds ? call.storage() : call.dtype());
   multiply(call, a, b, *batch, nullptr, result);
   return call.finish(std::move(result));
+}
+
+Tensor unrounded_matmul(Context& context, const TensorView& input, const TensorView& other) {
+  Call call(context, "matmul");
+  return product(call, input, other, /*rounds=*/false);
+}
+
+}  // namespace
+
+Tensor matmul(Context& context, const TensorView& input, const TensorView& other,
+              const OptionalView& out) {
+  Call call(context, "matmul", out);
+  return product(call, input, other, /*rounds=*/true);
 }
 
 Tensor linear(Context& context, const TensorView& input, const TensorView& weight,
               const OptionalView& bias, const OptionalView& out) {
   Call call(context, "linear", out);
+  call.allow_half();
   const TensorView x = call.floating("input", input);
   const TensorView w = call.floating_in_place("weight", weight);
   if (w.rank() != 1) call.check_rank("weight", w, 2, "(out_features, in_features)");
@@ -98,10 +112,14 @@ Tensor linear(Context& context, const TensorView& input, const TensorView& weigh
 }
 
 void declare_products(Primitives& all) {
-  all.declare({"matmul(Tensor input, Tensor other, Tensor? out) -> Tensor",
-               "new(input, broadcast(input.shape[:-2], other.shape[:-2]) + input.shape[-2:-1] + "
-               "other.shape[1:][-1:])"},
-              matmul);
+  const std::string shape =
+      "broadcast(input.shape[:-2], other.shape[:-2]) + input.shape[-2:-1] + other.shape[1:][-1:]";
+  all.declare(
+      {"matmul(Tensor input, Tensor other, Tensor? out) -> Tensor", "new(input, " + shape + ")"},
+      matmul);
+  all.declare({"_unrounded_matmul(Tensor input, Tensor other) -> Tensor",
+               "new(input, " + shape + ", arithmetic(input))"},
+              unrounded_matmul);
   all.declare({"linear(Tensor input, Tensor weight, Tensor? bias, Tensor? out) -> Tensor",
                "new(input, input.shape[:-1] + weight.shape[:-1])"},
               linear);

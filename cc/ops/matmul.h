@@ -1,4 +1,5 @@
-// Matrix products of float32 or float64 tensors.
+// Matrix products of floating tensors. float16 and bfloat16 are computed in float32 and rounded
+// once, after the bias.
 //
 // Each element is a dot product in one fixed order, which docs/numerics.md gives. So it has the
 // same bits whatever the other rows, columns and batches are. `out` is as in elementwise.h.

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from tests.references import wide
+from samebits._catalogue.inputs import HALVES
+from samebits._core import native
+from tests.bits import assert_same
+from tests.references import halves, wide
 from tests.references.random import unit_uniform
 
 
@@ -48,7 +51,15 @@ def _attend(grad, query, key, value, mask, causal, scale, p, random_key, dtype):
 
 @np.errstate(all="ignore")
 def check(case, result):
-    arguments, dtype = wide.widened(case.arguments()), np.dtype(case.dtype)
+    arguments = list(map(wide.as_single, case.arguments()))
+    if case.dtype in HALVES:
+        single = native.raw[case.operator](*arguments)
+        if case.operator == "_attention":
+            assert_same(result, halves.narrowed(single, case.dtype))
+        else:  # The mask's gradient stays float32.
+            assert_same(result, [*(halves.narrowed(x, case.dtype) for x in single[:3]), single[3]])
+        result = single
+    arguments, dtype = wide.widened(arguments), arguments[0].dtype
     if case.operator == "_attention":
         grad = np.zeros(result.shape, np.longdouble)
         pairs = [(result, _attend(grad, *arguments, dtype)[0])]

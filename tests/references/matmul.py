@@ -4,7 +4,11 @@ import ctypes
 
 import numpy as np
 
+from samebits._catalogue.inputs import HALVES
+from samebits._core import native
 from tests.bits import assert_canonical_nans, assert_same
+from tests.references.halves import narrowed
+from tests.references.wide import as_single
 
 _libm = ctypes.CDLL("libm.so.6")
 FMA = {
@@ -52,7 +56,11 @@ def check_product(a, b, bias, result, budget=40_000):
 
 
 def check(case, result):
-    a, b, *rest = case.arguments()
+    a, b, *rest = map(as_single, case.arguments())
+    if case.dtype in HALVES and case.operator != "_unrounded_matmul":
+        single = native.raw[case.operator](a, b, *rest[: case.operator == "linear"])
+        assert_same(result, narrowed(single, case.dtype))
+        result = single
     if case.operator == "linear":
         check_product(a, b.T, rest[0], result)
     else:

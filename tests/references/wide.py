@@ -2,7 +2,15 @@
 
 import numpy as np
 
+from samebits._core import dtypes
 from tests.bits import assert_canonical_nans
+
+
+def as_single(x):
+    """An array in half precision as float32, and anything else as it is."""
+    if isinstance(x, np.ndarray) and dtypes.name_of(x.dtype).endswith("float16"):
+        return dtypes.widened(x).astype(np.float32)
+    return x
 
 
 def widened(arguments):

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "samebits/cpu/simd/prefetch.h"
+#include "samebits/cpu/simd/step.h"
 #include "samebits/cpu/simd/tiles.h"
 #include "samebits/cpu/simd/vec.h"
 #include "samebits/kernels/range.h"
@@ -14,14 +15,17 @@ constexpr int kPanelRegisters = panel_registers(kIsa);
 template <class T>
 constexpr int64_t kPanel = panel_width<T>(kIsa);
 
+template <class T>
+constexpr int kLeafSteps = numerics::kLeaf / (std::is_same_v<T, Pair> ? 2 : 1);
+
 // Where one tile's operands start.
 template <class T>
 struct Tile {
   int64_t row;
   const T* b;
-  T* c;
+  Wide<T>* c;
   int64_t c_stride;
-  const T* bias;
+  const Wide<T>* bias;
 };
 
 // How a tile finds its operands. A stride of b that is known to be a panel's saves an addition in
@@ -31,27 +35,31 @@ enum class Reading : uint8_t { kStrided, kPacked, kListed };
 // a(r) points to the step's element of row r.
 template <class T, int Rows, int Registers, class Left>
 SAMEBITS_INLINE void add_step(const Left& a, const T* b, int64_t panel_stride,
-                              Vec<T> (&sums)[Rows][Registers]) {
-  using V = Vec<T>;
+                              Vec<Wide<T>> (&sums)[Rows][Registers]) {
+  using V = Vec<Wide<T>>;
   const auto b_at = [&](int v) {
-    return V::load(b + v / kPanelRegisters * panel_stride + v % kPanelRegisters * kLanes<T>);
+    return V::load(reinterpret_cast<const Wide<T>*>(b) + v / kPanelRegisters * panel_stride +
+                   v % kPanelRegisters * kLanes<T>);
   };
+  const auto a_at = [&](int r) { return V(*reinterpret_cast<const Wide<T>*>(a(r))); };
   // The smaller operand stays in registers while the other passes through.
   if constexpr (Registers <= Rows) {
     V columns[Registers];
     SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) columns[v] = b_at(v);
     SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
-      const V row(*a(r));
+      const V row = a_at(r);
       SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) {
-        sums[r][v] = fma(row, columns[v], sums[r][v]);
+        sums[r][v] = take_step<T>(row, columns[v], sums[r][v]);
       }
     }
   } else {
     V rows[Rows];
-    SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) rows[r] = V(*a(r));
+    SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) rows[r] = a_at(r);
     SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) {
       const V column = b_at(v);
-      SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) sums[r][v] = fma(rows[r], column, sums[r][v]);
+      SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
+        sums[r][v] = take_step<T>(rows[r], column, sums[r][v]);
+      }
     }
   }
 }
@@ -59,7 +67,7 @@ SAMEBITS_INLINE void add_step(const Left& a, const T* b, int64_t panel_stride,
 // One leaf at a time in registers; the sum of the leaves lives in c.
 template <class T, int Rows, int Registers, Reading kReading>
 SAMEBITS_INLINE void multiply_tile(const Block<T>& block, Tile<T> tile) {
-  using V = Vec<T>;
+  using V = Vec<Wide<T>>;
   constexpr int kL = kLanes<T>;
   SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
     prefetch<Registers * kL>(tile.c + r * tile.c_stride);
@@ -76,16 +84,17 @@ SAMEBITS_INLINE void multiply_tile(const Block<T>& block, Tile<T> tile) {
   int64_t left = block.depth;
   bool resume = block.resume;
   do {
+    if (block.ahead != nullptr) block.ahead->fetch_some();
     V sums[Rows][Registers];
     const auto each = [&](const auto& action) __attribute__((always_inline)) {
-      T* c = tile.c;
+      Wide<T>* c = tile.c;
       SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r, c += tile.c_stride) {
         SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) action(sums[r][v], c + v * kL, v);
       }
     };
-    each([](V& sum, T*, int) { sum = V(0); });
+    each([](V& sum, auto*, int) { sum = V(0); });
 
-    const int64_t leaf = smaller(left, numerics::kLeaf);
+    const int64_t leaf = smaller(left, kLeafSteps<T>);
     left -= leaf;
     if constexpr (kReading == Reading::kListed) {
       _Pragma("GCC unroll 4") for (const int64_t* const end = step + leaf; step != end; ++step) {
@@ -101,17 +110,17 @@ SAMEBITS_INLINE void multiply_tile(const Block<T>& block, Tile<T> tile) {
     }
 
     if (resume) {
-      each([](V& sum, T* c, int) { sum = V::load(c) + sum; });
+      each([](V& sum, auto* c, int) { sum = V::load(c) + sum; });
     } else {
-      each([](V& sum, T*, int) { sum = V(0) + sum; });  // A leaf can underflow to -0.
+      each([](V& sum, auto*, int) { sum = V(0) + sum; });  // A leaf can underflow to -0.
     }
     if (left == 0 && block.finish) {
       if (tile.bias != nullptr) {
-        each([&](V& sum, T*, int v) { sum = sum + V::load(tile.bias + v * kL); });
+        each([&](V& sum, auto*, int v) { sum = sum + V::load(tile.bias + v * kL); });
       }
-      each([](V& sum, T*, int) { sum = numerics::canonical(sum); });
+      each([](V& sum, auto*, int) { sum = numerics::canonical(sum); });
     }
-    each([](V& sum, T* c, int) { sum.store(c); });
+    each([](V& sum, auto* c, int) { sum.store(c); });
     resume = true;
   } while (left > 0);
 }
@@ -145,12 +154,12 @@ void multiply_narrow(const Block<T>& block, const Tile<T>& first, int64_t count,
 template <class T, int Rows>
 [[gnu::noinline]] void multiply_edge(const Block<T>& block, const Tile<T>& first, int64_t count,
                                      int64_t columns) {
-  T c[Rows][kPanel<T>] = {};
-  T bias[kPanel<T>] = {};
+  Wide<T> c[Rows][kPanel<T>] = {};
+  Wide<T> bias[kPanel<T>] = {};
   const size_t bytes = columns * sizeof(T);
   if (first.bias != nullptr) std::memcpy(bias, first.bias, bytes);
   for (int64_t row = 0; row < count * Rows; row += Rows) {
-    T* const own = first.c + row * first.c_stride;
+    Wide<T>* const own = first.c + row * first.c_stride;
     for (int r = 0; block.resume && r < Rows; ++r)
       std::memcpy(c[r], own + r * first.c_stride, bytes);
     const Tile<T> tile = {first.row + row, first.b, &c[0][0], kPanel<T>,
@@ -217,5 +226,8 @@ void multiply(const Block<T>& block) {
 
 template void multiply(const Block<float>&);
 template void multiply(const Block<double>&);
+#if defined(SAMEBITS_ISA_AVX512)
+template void multiply(const Block<Pair>&);
+#endif
 
 }  // namespace samebits::cpu::SAMEBITS_ISA

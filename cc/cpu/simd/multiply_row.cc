@@ -2,8 +2,7 @@
 // it in a few long streams, which the hardware fetches ahead, and copy nothing.
 #include "samebits/cpu/simd/prefetch.h"
 #include "samebits/cpu/simd/tiles.h"
-#include "samebits/cpu/simd/transpose.h"
-#include "samebits/cpu/simd/vec.h"
+#include "samebits/cpu/simd/widen.h"
 #include "samebits/kernels/range.h"
 #include "samebits/numerics/dot.h"
 
@@ -16,18 +15,18 @@ template <class T>
 using Panel = Vec<T, panel_registers(kIsa)>;
 
 // Carries the chains in `leaves` on through `Depth` rows of b, from row k.
-template <int Rows, int Depth, class T>
-SAMEBITS_INLINE void add_rows(const RowProduct<T>& p, int64_t k, Range columns, T* leaves) {
+template <int Rows, int Depth, class S, class T = Wide<S>>
+SAMEBITS_INLINE void add_rows(const RowProduct<S>& p, int64_t k, Range columns, T* leaves) {
   using V = Panel<T>;
   T factors[Rows][Depth];
   SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) {
     SAMEBITS_UNROLL for (int i = 0; i < Depth; ++i) factors[r][i] = p.a[(k + i) * Rows + r];
   }
-  const T* b = p.b.at(k, columns.begin);
-  for (const T* const end = b + columns.size(); b != end; b += V::kSize) {
+  const S* b = p.b.at(k, columns.begin);
+  for (const S* const end = b + columns.size(); b != end; b += V::kSize) {
     V values[Depth];
     SAMEBITS_UNROLL for (int i = 0; i < Depth; ++i) {
-      values[i] = V::load(b + i * p.b.row_stride);
+      values[i] = widen<panel_registers(kIsa)>(b + i * p.b.row_stride);
       // More rows take fewer columns at a time, in streams too short for the hardware.
       if constexpr (Rows > 1) prefetch<V::kSize>(b + (Depth + i) * p.b.row_stride);
     }
@@ -40,8 +39,8 @@ SAMEBITS_INLINE void add_rows(const RowProduct<T>& p, int64_t k, Range columns, 
 }
 
 // For a b with contiguous rows. The leaves of a stretch of columns stay in a buffer.
-template <int Rows, class T>
-[[gnu::noinline]] void by_rows(const RowProduct<T> p) {
+template <int Rows, class S, class T = Wide<S>>
+[[gnu::noinline]] void by_rows(const RowProduct<S> p) {
   using V = Panel<T>;
   constexpr int kDepth = Rows == 1 ? 16 / panel_registers(kIsa) : 4;
   constexpr int64_t kSums = (Rows == 1 ? 16384 : 32768) / sizeof(T);
@@ -68,11 +67,11 @@ template <int Rows, class T>
 }
 
 // The columns `first + l * gap`, one for each lane l of some registers.
-template <int Rows, int Registers, class T>
-SAMEBITS_INLINE void multiply_columns(const RowProduct<T>& p, int64_t first, int64_t gap) {
+template <int Rows, int Registers, class S, class T = Wide<S>>
+SAMEBITS_INLINE void multiply_columns(const RowProduct<S>& p, int64_t first, int64_t gap) {
   using V = Vec<T, Registers>;
-  constexpr int kStep = kTransposed<T>;
-  const T* const b = p.b.at(0, first);
+  constexpr int kStep = kWidenedRows<S>;
+  const S* const b = p.b.at(0, first);
   const int64_t stride = gap * p.b.column_stride;
   V groups[Rows];
   SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) groups[r] = V(0);
@@ -86,16 +85,18 @@ SAMEBITS_INLINE void multiply_columns(const RowProduct<T>& p, int64_t first, int
     };
     const int64_t end = smaller(k + kLeaf, p.depth);
     for (; k + kStep <= end; k += kStep) {
+      if constexpr (kIsa != Isa::kScalar)
+        prefetch_quarter<V::kSize>(b + k, stride, k / kStep, 256 / sizeof(S));
       V values[kStep];
       SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) {
-        const auto turned = load_transposed(b + v * kLanes<T> * stride + k, stride);
+        const auto turned = widen_transposed(b + v * kLanes<T> * stride + k, stride);
         SAMEBITS_UNROLL for (int i = 0; i < kStep; ++i) values[i].raw[v] = turned.raw[i];
       }
       SAMEBITS_UNROLL for (int i = 0; i < kStep; ++i) add(values[i], k + i);
     }
     for (; k < end; ++k) {
       T values[V::kSize];
-      for (int l = 0; l < V::kSize; ++l) values[l] = load_one(b + l * stride + k);
+      for (int l = 0; l < V::kSize; ++l) values[l] = widen_one(b + l * stride + k);
       add(V::load(values), k);
     }
     SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) groups[r] = groups[r] + leaves[r];
@@ -109,8 +110,8 @@ SAMEBITS_INLINE void multiply_columns(const RowProduct<T>& p, int64_t first, int
 
 // For a b with contiguous columns. Each lane works through a run of neighbouring columns, which is
 // one stream. A run of odd length spreads the lanes over the cache's sets, if any length does.
-template <int Rows, int Registers, class T>
-[[gnu::noinline]] void by_columns(const RowProduct<T> p) {
+template <int Rows, int Registers, class S, class T = Wide<S>>
+[[gnu::noinline]] void by_columns(const RowProduct<S> p) {
   constexpr int64_t kStreams = Vec<T, Registers>::kSize;
   for (int64_t first = 0; first < p.columns;) {
     const int64_t run = ((p.columns - first) / kStreams - 1) | 1;
@@ -125,24 +126,26 @@ constexpr int registers_for(int streams) {
   return static_cast<int>(smaller(ceil_div(streams, kLanes<T>), panel_registers(kIsa)));
 }
 
-template <class T, int Rows = kFewRows>
-void multiply_rows(const RowProduct<T>& p) {
+template <class S, int Rows = numerics::kIsHalf<S> ? kFewHalfRows : kFewRows>
+void multiply_rows(const RowProduct<S>& p) {
+  using T = Wide<S>;
   if constexpr (Rows > 1) {
-    if (p.rows < Rows) return multiply_rows<T, Rows - 1>(p);
+    if (p.rows < Rows) return multiply_rows<S, Rows - 1>(p);
   }
   if (p.b.column_stride == 1) return by_rows<Rows>(p);
   // A lone row needs more lanes to hide the latency of its chains. But columns that lie whole pages
   // apart all share one set of the L1 cache, which holds eight lines.
   if constexpr (Rows == 1) {
-    if (p.b.column_stride * sizeof(T) % 4096 != 0) return by_columns<1, registers_for<T>(16)>(p);
+    if (p.b.column_stride * sizeof(S) % 4096 != 0) return by_columns<1, registers_for<T>(16)>(p);
   }
   by_columns<Rows, registers_for<T>(Rows <= 2 ? 8 : 1)>(p);
 }
 
 }  // namespace
 
-template <class T>
-void multiply(const RowProduct<T>& product) {
+template <class S>
+void multiply(const RowProduct<S>& product) {
+  using T = Wide<S>;
   using V = Vec<T>;
   multiply_rows(product);
   for (int64_t r = 0; r < product.rows; ++r) {
@@ -157,5 +160,7 @@ void multiply(const RowProduct<T>& product) {
 
 template void multiply(const RowProduct<float>&);
 template void multiply(const RowProduct<double>&);
+template void multiply(const RowProduct<numerics::Float16>&);
+template void multiply(const RowProduct<numerics::BFloat16>&);
 
 }  // namespace samebits::cpu::SAMEBITS_ISA

@@ -5,11 +5,23 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "samebits/cpu/simd/per_isa.h"
+#include "samebits/cpu/simd/prefetch.h"
 #include "samebits/kernels/matrix.h"
+#include "samebits/numerics/elements.h"
 
 namespace samebits::cpu {
+
+// Two bfloat16 in the place of a float, as pairs.h has it.
+struct Pair {
+  float bits;
+};
+
+// What elements of type S are computed in: float, unless they are doubles.
+template <class S>
+using Wide = std::conditional_t<std::is_same_v<S, double>, double, float>;
 
 // A full tile is kTileRows by one panel, which takes three quarters of the registers.
 inline constexpr int kTileRows = 6;
@@ -31,7 +43,8 @@ struct Panels {
 };
 
 // Adds the leaves of a b onto c. The depth starts at a leaf's edge, and stays within one group.
-// One panel at a time meets every row, so it runs fastest if a fits the L2 cache.
+// One panel at a time meets every row, so it runs fastest if a fits the L2 cache. T is float,
+// double or, with AVX-512, Pair.
 template <class T>
 struct Block {
   int64_t rows;
@@ -40,50 +53,52 @@ struct Block {
   const T* a;  // Rows are contiguous.
   int64_t a_stride;
   Panels<const T> b;  // Readable up to a whole register past the last column.
-  T* c;
+  Wide<T>* c;
   int64_t c_stride;
-  bool resume;    // c holds the sum of earlier leaves. Otherwise it is not read.
-  bool finish;    // These are the last leaves: add the bias, and store the canonical NaN.
-  const T* bias;  // Or none.
+  bool resume;          // c holds the sum of earlier leaves. Otherwise it is not read.
+  bool finish;          // These are the last leaves: add the bias, and store the canonical NaN.
+  const Wide<T>* bias;  // Or none.
   // If given, element (i, j) of a is at a_starts[i] + a_steps[j], for kLeastListedRows or more.
   // The panels of b are then packed.
   const int64_t* a_starts = nullptr;
   const int64_t* a_steps = nullptr;
+  Ahead* ahead = nullptr;  // Each leaf of each tile fetches some.
 };
 
 // From here on, any number of rows can be cut into tiles that are full or lack one row.
 inline constexpr int kLeastListedRows = (kTileRows - 1) * (kTileRows - 2);
 
 inline constexpr int kFewRows = 8;
+inline constexpr int kFewHalfRows = 4;
 
 // c = a b + bias for a few rows of a, a depth of one group at most, and a b that is contiguous
 // along either dim. The columns are a multiple of a panel.
-template <class T>
+template <class S>
 struct RowProduct {
   int64_t columns;
   int64_t depth;
-  const T* a;  // One column after another.
-  Matrix<const T> b;
-  T* c;
-  const T* bias;
-  int64_t rows = 1;  // At most kFewRows.
+  const Wide<S>* a;  // One column after another.
+  Matrix<const S> b;
+  Wide<S>* c;
+  const Wide<S>* bias;
+  int64_t rows = 1;  // At most kFewRows, or kFewHalfRows if b is in half precision.
   int64_t c_stride = 0;
 };
 
 // Copies a matrix into panels, padding its last register with zeros. Its register v becomes
 // register first + v * step of the panels, which lets several matrices be interleaved.
-template <class T>
+template <class S>
 struct Packing {
-  Matrix<const T> from;
+  Matrix<const S> from;
   int64_t rows;
   int64_t columns;
-  Panels<T> to;
+  Panels<Wide<S>> to;
   int64_t first = 0;
   int64_t step = 1;
 };
 
 SAMEBITS_DECLARE_PER_ISA(template <class T> void multiply(const Block<T>& block));
-SAMEBITS_DECLARE_PER_ISA(template <class T> void multiply(const RowProduct<T>& product));
-SAMEBITS_DECLARE_PER_ISA(template <class T> void pack(const Packing<T>& packing));
+SAMEBITS_DECLARE_PER_ISA(template <class S> void multiply(const RowProduct<S>& product));
+SAMEBITS_DECLARE_PER_ISA(template <class S> void pack(const Packing<S>& packing));
 
 }  // namespace samebits::cpu

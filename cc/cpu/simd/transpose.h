@@ -12,9 +12,9 @@ namespace samebits::cpu::SAMEBITS_ISA {
 template <class T>
 inline constexpr int kTransposed = 1;
 
-template <class T>
-SAMEBITS_INLINE Vec<T> load_transposed(const T* from, int64_t /*stride*/) {
-  return Vec<T>::load(from);
+template <class T, class S>
+SAMEBITS_INLINE Vec<T> load_transposed_as(const S* from, int64_t /*stride*/) {
+  return Vec<T>::load(reinterpret_cast<const T*>(from));
 }
 
 #else
@@ -25,14 +25,16 @@ template <class T>
 inline constexpr int kTransposed = 16 / sizeof(T);
 
 // A register whose 16-byte block q comes from `from + q * gap`.
-template <class Tag, class T>
-SAMEBITS_INLINE hn::Vec<Tag> load_blocks(Tag tag, const T* from, int64_t gap) {
+template <class Tag, class S>
+SAMEBITS_INLINE hn::Vec<Tag> load_blocks(Tag tag, const S* from, int64_t gap) {
+  using T = hn::TFromD<Tag>;
   constexpr int kBlocks = hn::MaxLanes(Tag()) / kTransposed<T>;
   if constexpr (kBlocks == 1) {
-    return hn::LoadU(tag, from);
+    return hn::LoadU(tag, reinterpret_cast<const T*>(from));
   } else if constexpr (kBlocks == 2) {
     // A blend, since AMD's cores insert a block on only one of their four units.
-    return hn::ConcatUpperLower(tag, hn::LoadDup128(tag, from + gap), hn::LoadDup128(tag, from));
+    return hn::ConcatUpperLower(tag, hn::LoadDup128(tag, reinterpret_cast<const T*>(from + gap)),
+                                hn::LoadDup128(tag, reinterpret_cast<const T*>(from)));
   } else {
     const hn::Half<Tag> half;
     return hn::Combine(tag, load_blocks(half, from + kBlocks / 2 * gap, gap),
@@ -40,9 +42,9 @@ SAMEBITS_INLINE hn::Vec<Tag> load_blocks(Tag tag, const T* from, int64_t gap) {
   }
 }
 
-// Lane l of register i is from[l * stride + i].
-template <class T>
-SAMEBITS_INLINE Vec<T, kTransposed<T>> load_transposed(const T* from, int64_t stride) {
+// Lane l of register i is the ith T from `from + l * stride`.
+template <class T, class S>
+SAMEBITS_INLINE Vec<T, kTransposed<T>> load_transposed_as(const S* from, int64_t stride) {
   const typename Register<T>::Tag tag;
   const auto row = [&](int i) {
     return load_blocks(tag, from + i * stride, kTransposed<T> * stride);
@@ -70,5 +72,11 @@ SAMEBITS_INLINE Vec<T, kTransposed<T>> load_transposed(const T* from, int64_t st
 }
 
 #endif
+
+// Lane l of register i is from[l * stride + i].
+template <class T>
+SAMEBITS_INLINE Vec<T, kTransposed<T>> load_transposed(const T* from, int64_t stride) {
+  return load_transposed_as<T>(from, stride);
+}
 
 }  // namespace samebits::cpu::SAMEBITS_ISA

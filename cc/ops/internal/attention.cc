@@ -33,6 +33,7 @@ TensorView with_dense_rows(Call& call, const TensorView& view) {
 class Runs {
  public:
   Runs(Call& call, const Attention& inputs) : call_(call), in_(inputs) {
+    call.allow_half();
     const TensorView q = call.floating("query", inputs.query);
     SAMEBITS_CHECK(
         q.rank() >= 2 && inputs.key.rank() == q.rank() && inputs.value.rank() == q.rank(),
@@ -54,8 +55,10 @@ class Runs {
       SAMEBITS_CHECK(Call::broadcast(inputs.bias->shape, scores_shape()) == scores_shape(),
                      "attention: attn_mask must broadcast to ", scores_shape(), ", got ",
                      inputs.bias->shape);
+      SAMEBITS_CHECK_AS(kType, inputs.bias->dtype == call.dtype(), "attention: attn_mask must be ",
+                        call.dtype(), " as the scores are, got ", inputs.bias->dtype);
       in_.bias =
-          with_dense_rows(call, call.floating("attn_mask", *inputs.bias).expand(scores_shape()));
+          with_dense_rows(call, call.operand("attn_mask", *inputs.bias).expand(scores_shape()));
     }
   }
 
@@ -77,10 +80,13 @@ class Runs {
   TensorView of_queries(const TensorView& view) const { return view.narrow(-2, start_, count_); }
   TensorView of_keys(const TensorView& view) const { return view.narrow(-2, 0, keys_); }
 
-  // Memory for a number for each query and key of any run, and its shape in this one.
-  void* take_matrix() const {
-    return call_.scratch(with(leading_, smaller(kRun, in_.query.size(-2)), in_.key.size(-2))).data;
+  // Memory for a row for each query of any run.
+  TensorView take_rows(int64_t size) const {
+    return call_.scratch(with(leading_, smaller(kRun, in_.query.size(-2)), size));
   }
+
+  // Memory for a number for each query and key of any run, and its shape in this one.
+  void* take_matrix() const { return take_rows(in_.key.size(-2)).data; }
   TensorView matrix(void* memory) const {
     return {memory, call_.dtype(), with(leading_, count_, keys_), call_.device()};
   }
@@ -98,7 +104,8 @@ class Runs {
                         .out_stride = keys_,
                         .batch = numel(leading_),
                         .a_batch = leading_layout(a, 2),
-                        .b_batch = leading_layout(right, 2)});
+                        .b_batch = leading_layout(right, 2),
+                        .operands = storage_of(call_.storage())});
   }
 
   void weigh(void* weights) const {
@@ -137,6 +144,7 @@ class Runs {
                                  .a = {weights.data, weights.stride(-2), weights.stride(-1)},
                                  .b = {right.data, leading_layout(right, 2)},
                                  .b_stride = right.stride(-2),
+                                 .b_storage = storage_of(call_.storage()),
                                  .out = out.data,
                                  .out_rows = out.rank() > 2 ? out.stride(-3) / out.size(-1) : 0});
   }
@@ -199,10 +207,15 @@ Tensor attention(Context& context, const Attention& inputs) {
     return result;
   }
   void* const weights = runs.take_matrix();
+  const bool rounds = result.dtype != call.dtype();
+  const TensorView sums = rounds ? runs.take_rows(result.size(-1)) : TensorView();
   while (runs.next()) {
     runs.weigh(weights);
     runs.drop(weights);
-    runs.apply(runs.matrix(weights), runs.inputs().value, runs.of_queries(result));
+    const TensorView rows = runs.of_queries(result);
+    const TensorView wide = rounds ? sums.narrow(-2, 0, rows.size(-2)) : rows;
+    runs.apply(runs.matrix(weights), runs.inputs().value, wide);
+    if (rounds) call.convert(wide, rows);
   }
   return result;
 }
@@ -215,7 +228,7 @@ AttentionGradients attention_backward(Context& context, const TensorView& grad,
   const TensorView g = with_dense_rows(call, call.floating("grad", grad, runs.result_shape()));
   AttentionGradients d = {call.empty(in.query.shape), call.empty(in.key.shape),
                           call.empty(in.value.shape),
-                          for_bias ? call.empty(runs.scores_shape()) : Tensor()};
+                          for_bias ? call.empty(runs.scores_shape(), call.dtype()) : Tensor()};
   if (for_bias) call.zero(d.bias);
   if (runs.is_empty()) {
     for (const Tensor* each : {&d.query, &d.key, &d.value}) call.zero(*each);
@@ -224,8 +237,14 @@ AttentionGradients attention_backward(Context& context, const TensorView& grad,
 
   void* const weights = runs.take_matrix();
   void* const grads = runs.take_matrix();
-  SumOverRuns keys(call, runs, d.key);
-  SumOverRuns values(call, runs, d.value);
+  const auto sums_of = [&](const TensorView& gradient) {
+    return gradient.dtype == call.dtype() ? gradient : call.scratch(gradient.shape);
+  };
+  const TensorView of_query = sums_of(d.query);
+  const TensorView of_key = sums_of(d.key);
+  const TensorView of_value = sums_of(d.value);
+  SumOverRuns keys(call, runs, of_key);
+  SumOverRuns values(call, runs, of_value);
   while (runs.next()) {
     runs.weigh(weights);
     runs.multiply(g, in.value, grads);
@@ -235,11 +254,12 @@ AttentionGradients attention_backward(Context& context, const TensorView& grad,
     const TensorView scores = runs.matrix(grads);
     values.add(runs.matrix(weights), g);
     keys.add(scores, in.query);
-    runs.apply(scores, in.key, runs.of_queries(d.query));
+    runs.apply(scores, in.key, runs.of_queries(of_query));
     if (for_bias) call.copy(scores, runs.of_queries(d.bias).narrow(-1, 0, scores.size(-1)));
   }
-  for (const Tensor* each : {&d.query, &d.key})
-    map_into<numerics::Multiply>(call, *each, *each, in.scale);
+  map_into<numerics::Multiply>(call, d.query, of_query, in.scale);
+  map_into<numerics::Multiply>(call, d.key, of_key, in.scale);
+  if (of_value.dtype != d.value.dtype) call.convert(of_value, d.value);
   return d;
 }
 
@@ -260,7 +280,7 @@ void declare_attention(Primitives& all) {
       {"_attention_backward(Tensor grad, " + inputs +
            ", bool for_mask) -> (Tensor, Tensor, Tensor, Tensor)",
        "scores = query.shape[:-1] + key.shape[-2:-1]; new(query), new(key), new(value), new(query, "
-       "scores) if for_mask else None"},
+       "scores, arithmetic(query)) if for_mask else None"},
       +[](Context& context, View grad, View query, View key, View value, Optional bias, bool causal,
           double scale, double dropout, Optional random, bool for_bias) {
         const auto d = attention_backward(

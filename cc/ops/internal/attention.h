@@ -8,6 +8,7 @@
 namespace samebits {
 
 // All tensors have the same leading dims. Heads share keys and values through a stride of zero.
+// Beside tensors in half precision, the bias and its gradient are float32.
 struct Attention {
   TensorView query;     // (..., L, E)
   TensorView key;       // (..., S, E)

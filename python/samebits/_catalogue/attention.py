@@ -1,13 +1,15 @@
 """Scaled dot-product attention."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from samebits._catalogue.case import Case, OnHost
-from samebits._catalogue.inputs import FLOATS, MANY_DIMS, Array, Inputs, laid_out
+from samebits._catalogue.inputs import FLOATS, HALVES, MANY_DIMS, Array, Inputs, laid_out
+from samebits._core import native
+from samebits._core.dtypes import name_of
 
 
 class _Shape(NamedTuple):
@@ -87,6 +89,15 @@ def _backward(variant: str, new: Inputs) -> tuple[Any, ...]:
     return grad, *_forward(variant, new), shape.mask in ("window", "holes")
 
 
+def _in_half(
+    build: Callable[[Inputs], tuple[Any, ...]], count: int, new: Inputs
+) -> tuple[Any, ...]:
+    """Rounds the first `count` arguments. The mask stays float32."""
+    arguments = build(Inputs(str(new.words(1)[0]), "float32"))
+    rounded = (native.raw["cast"](each, name_of(new.dtype)) for each in arguments[:count])
+    return *rounded, *arguments[count:]
+
+
 def _more_blocks_than_lanes(new: Inputs) -> tuple[Any, ...]:
     key, value = new.uniform(2, 32 * 4096 + 700, 1)
     return new.uniform(1, 1), key, value, None, False, 0.375, 0.0, None
@@ -105,3 +116,8 @@ def cases() -> Iterator[Case]:
             yield Case("_attention_backward", dtype, variant, partial(_backward, variant))
     yield Case("_attention", "float32", "33 blocks", _more_blocks_than_lanes)
     yield Case("_attention", "float32", "many dims", _many_dims)
+    for dtype in HALVES:
+        for variant in ("plain", "padded", "holes", "dropout", "edges", "no keys"):
+            forward, backward = (partial(each, variant) for each in (_forward, _backward))
+            yield Case("_attention", dtype, variant, partial(_in_half, forward, 3))
+            yield Case("_attention_backward", dtype, variant, partial(_in_half, backward, 4))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from samebits._catalogue.case import Case
-from samebits._catalogue.inputs import FLOATS, MANY_DIMS, Inputs, laid_out, spread
+from samebits._catalogue.inputs import FLOATS, HALVES, MANY_DIMS, Inputs, laid_out, spread
 
 Shape = tuple[int, ...]
 
@@ -113,6 +113,37 @@ _HARD: dict[str, Callable[[Inputs], tuple[Any, ...]]] = {
 }
 
 
+def _scaled(a: int, b: int, new: Inputs) -> tuple[Any, ...]:
+    """bfloat16 factors with one exponent field each, so that their products cancel often."""
+    words = (new.bits(*shape).view(np.uint16) & 0x807F for shape in ((9, 21), (21, 40)))
+    return tuple((x | e << 7).view(new.dtype) for x, e in zip(words, (a, b), strict=True))
+
+
+def _half_cases(dtype: str) -> Iterator[Case]:
+    """The CPU streams up to four rows, and takes the elements two at a time."""
+    plain = ("plain", "plain")
+    for m, k, n in [
+        *((3, 0, 5), (1, 127, 65), (2, 130, 64), (4, 16, 70), (5, 33, 16), (13, 257, 48)),
+        *((64, 48, 128), (129, 35, 129), (270, 3, 5), (7, 900, 9), (7, 4097, 9), (1, 8321, 2)),
+    ]:
+        yield Case("matmul", dtype, f"{m}x{k}x{n}", partial(_product, (m, k), (k, n), plain))
+    for layouts in [*_LAYOUTS, ("plain", "unaligned")]:
+        build = partial(_product, (36, 37), (37, 68), layouts)
+        yield Case("matmul", dtype, f"36x37x68 {' '.join(layouts)}", build)
+    for variant in ("subnormal", "specials", "specials by leaf", "strided out"):
+        yield Case("matmul", dtype, variant, _HARD[variant])
+    for operator in ("matmul", "_unrounded_matmul"):
+        for a, b in [
+            ((3, 1, 4, 7), (2, 7, 5)),
+            ((3, 2, 600), (3, 600, 3)),
+            ((2, 4230), (4230, 97)),
+        ]:
+            yield Case(operator, dtype, f"{a} by {b}", partial(_product, a, b, plain))
+    for a, n in [((3, 0), 4), ((131,), 70), ((3, 140), 64), ((70, 17), 131), ((1, 4100), 100)]:
+        yield Case("linear", dtype, f"{a} to {n}", partial(_linear, a, n, "plain"))
+    yield Case("linear", dtype, "few dots", partial(_linear, (1, 4100), 3, "plain"))
+
+
 def cases() -> Iterator[Case]:
     """The family's cases."""
     plain = ("plain", "plain")
@@ -145,3 +176,10 @@ def cases() -> Iterator[Case]:
     yield Case("matmul", "float32", "many dims", sliced)
     # So many panels read each band of the first operand that the CPU copies it.
     yield Case("matmul", "float64", "copied band", partial(_product, (49, 273), (273, 770), plain))
+    for dtype in HALVES:
+        yield from _half_cases(dtype)
+    # On both sides of where an instruction that flushes subnormals is safe.
+    for fields in [(71, 71), (64, 65), (0, 200), (200, 0), (190, 190)]:
+        yield Case(
+            "_unrounded_matmul", "bfloat16", f"exponents {fields}", partial(_scaled, *fields)
+        )

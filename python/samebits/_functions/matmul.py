@@ -9,9 +9,10 @@ def matmul(input: Array, other: Array, *, out: Array | None = None) -> Array:
 
     Each element is a dot product in one fixed order: chains of 128 fused multiply-adds, added in
     groups of 32. So it has the same bits whatever the other rows, columns and batches are.
+    float16 and bfloat16 are computed in float32, and rounded once.
 
     Args:
-        input: (..., M, K) or (K,), float32 or float64.
+        input: (..., M, K) or (K,), of a floating dtype.
         other: (..., K, N) or (K,), of the same dtype.
         out: Where to write the result, instead of a new array.
 
@@ -35,7 +36,7 @@ def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
     """Computes input · weightᵀ + bias, in the order of `matmul`, with the bias added last.
 
     Args:
-        input: (..., in_features), float32 or float64.
+        input: (..., in_features), of a floating dtype.
         weight: (out_features, in_features), or (in_features,) to drop the last dim.
         bias: (out_features,), or 0-dim for a 1-dim weight.
 

@@ -8,27 +8,28 @@ from torch import Tensor
 from samebits._core import exact
 from samebits._core.errors import BadTypeError, BadValueError
 from samebits._functions.random import draw_key
+from samebits._lowerings.operands import HALVES, arithmetic
 from samebits._lowerings.table import lowers
-from samebits._torch.calls import call
+from samebits._torch.calls import call, needs_grad
 
 _NAME = "scaled_dot_product_attention"
 _default_scale = functools.lru_cache(exact.inverse_root)
 
 
 def _bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
-    if mask.dtype is not torch.bool:
-        if not mask.is_floating_point():
-            raise BadTypeError(f"{_NAME}: attn_mask must be bool or floating, got {mask.dtype}")
-        if mask.dtype is dtype:
-            return mask
-        return mask.to(dtype).masked_fill(mask == torch.finfo(mask.dtype).min, -torch.inf)
+    if mask.dtype is dtype:
+        return mask
+    if mask.dtype is not torch.bool and not mask.is_floating_point():
+        raise BadTypeError(f"{_NAME}: attn_mask must be bool or floating, got {mask.dtype}")
     for dim, stride in enumerate(mask.stride()):
-        if stride == 0 and mask.shape[dim] > 1:
+        if stride == 0 and mask.shape[dim] > 1 and not mask.requires_grad:
             mask = mask.narrow(dim, 0, 1)
+    if mask.dtype is not torch.bool:
+        return mask.to(dtype).masked_fill(mask == torch.finfo(mask.dtype).min, -torch.inf)
     return torch.full_like(mask, -torch.inf, dtype=dtype).masked_fill_(mask, 0)
 
 
-@lowers(_NAME, early=True)
+@lowers(_NAME, early=True, halves=True)
 def _attention(
     query: Tensor,
     key: Tensor,
@@ -45,7 +46,17 @@ def _attention(
         raise BadValueError(
             f"{_NAME}: query, key and value must have at least {2 + enable_gqa} dims"
         )
-    bias = None if attn_mask is None else _bias(attn_mask, query.dtype)
+    dtype = query.dtype
+    by_tokens = query.dim() == 4 and query.stride(1) < query.stride(2) and min(query.shape[1:3]) > 1
+    bias = None if attn_mask is None else _bias(attn_mask, arithmetic(dtype))
+    widens = (
+        dtype in HALVES
+        and needs_grad(tensors)
+        and dtype is key.dtype is value.dtype
+        and len({each.shape[:-2] for each in tensors}) > 1
+    )
+    if widens:  # The gradients of shared heads are added up before they are rounded.
+        query, key, value = tensors = [each.float() for each in tensors]
     grouped = enable_gqa and not query.shape[-3] == key.shape[-3] == value.shape[-3]
     if grouped:
         heads, shared = query.shape[-3], key.shape[-3]
@@ -70,7 +81,8 @@ def _attention(
     scale = _default_scale(query.shape[-1]) if scale is None else scale
     random_key = draw_key(_NAME, None, for_torch=True) if dropout_p > 0 else None
     result: Tensor = call("_attention", *tensors, bias, is_causal, scale, dropout_p, random_key)
+    result = result.to(dtype) if widens else result
     result = result.flatten(-4, -3) if grouped else result
-    if query.dim() == 4 and query.stride(1) < query.stride(2) and min(query.shape[1:3]) > 1:
+    if by_tokens:
         return result.transpose(1, 2).contiguous().transpose(1, 2)  # As torch lays it out.
     return result

@@ -1,4 +1,7 @@
-"""Matrix products. Every element is one dot product, with anything else added after it."""
+"""Matrix products. Every element is one dot product, with anything else added after it.
+
+Factors in half precision go to the kernels as they are, and the result is rounded once, at the end.
+"""
 
 import functools
 import itertools
@@ -12,12 +15,12 @@ from samebits._core.errors import BadTypeError, BadValueError, Error
 from samebits._core.native import raw
 from samebits._lowerings.arithmetic import multiply, weighed
 from samebits._lowerings.formulas import Formula, step
-from samebits._lowerings.operands import require
+from samebits._lowerings.operands import HALVES, arithmetic, cast, require
 from samebits._lowerings.table import NotCoveredError, lowers
 from samebits._torch.calls import call
 
 
-@lowers("matmul", early=True, integers=True)
+@lowers("matmul", early=True, integers=True, halves=True)
 def _any_product(input: Tensor, other: Tensor) -> Any:
     try:
         return call("matmul", input, other)
@@ -25,14 +28,16 @@ def _any_product(input: Tensor, other: Tensor) -> Any:
         raise Error(*error.args) from None
 
 
-@lowers("linear", early=True, integers=True)
+@lowers("linear", early=True, integers=True, halves=True)
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     if bias is None or bias.shape == weight.shape[:-1]:
         return call("linear", input, weight, bias)
+    if input.dtype in HALVES:
+        return (call("_unrounded_matmul", input, weight.t()) + bias).to(input.dtype)
     return call("linear", input, weight, None) + bias
 
 
-@lowers("tensordot", early=True, integers=True)
+@lowers("tensordot", early=True, integers=True, halves=True)
 def _tensordot(a: Tensor, b: Tensor, a_dims: list[int], b_dims: list[int]) -> Any:
     count = len(a_dims)
     a, b = a.movedim(a_dims, list(range(-count, 0))), b.movedim(b_dims, list(range(count)))
@@ -58,9 +63,11 @@ def _check_dims(name: str, a: Tensor, b: Tensor, dims: tuple[int, int]) -> None:
 
 
 def _check(name: str, a: Tensor, b: Tensor, dims: tuple[int, int], out_dtype: Any) -> None:
-    if out_dtype is not None:
-        raise NotCoveredError("with out_dtype")
     _check_dims(name, a, b, dims)
+    if out_dtype not in (None, a.dtype, arithmetic(a.dtype)):
+        raise BadTypeError(
+            f"{name}: factors in {name_of(a.dtype)} cannot give the out_dtype {name_of(out_dtype)}"
+        )
     if a.dtype is not b.dtype:
         raise BadTypeError(
             f"{name}: the factors must have one dtype, got {name_of(a.dtype)} and"
@@ -87,20 +94,35 @@ def _onto(name: str, input: Tensor, product: Tensor, beta: Any, alpha: Any) -> T
     return product if beta == 0 else step("multiply_add", input, beta, product, into=product)
 
 
+def _check_addend(name: str, input: Tensor, a: Tensor, out_dtype: Any) -> None:
+    if input.dtype not in (a.dtype, out_dtype):
+        raise BadTypeError(
+            f"{name}: the tensors must have one dtype, got {name_of(input.dtype)} and"
+            f" {name_of(a.dtype)}"
+        )
+
+
+def _product_onto(
+    name: str, input: Tensor, a: Tensor, b: Tensor, beta: Any, alpha: Any, dtype: torch.dtype
+) -> Tensor:
+    return cast(_onto(name, input, raw["_unrounded_matmul"](a, b), beta, alpha), dtype)
+
+
 def _products(name: str, with_addend: str, dims: tuple[int, int]) -> None:
-    @lowers(name, integers=True)
+    @lowers(name, integers=True, halves=True)
     def run(a: Tensor, b: Tensor, out_dtype: Any = None) -> Any:
         _check(name, a, b, dims, out_dtype)
-        return raw["matmul"](a, b)
+        return raw["_unrounded_matmul" if out_dtype is torch.float32 else "matmul"](a, b)
 
-    @lowers(with_addend, integers=True)
+    @lowers(with_addend, integers=True, halves=True)
     def run_onto(
         input: Tensor, a: Tensor, b: Tensor, out_dtype: Any = None, *, beta: Any = 1, alpha: Any = 1
     ) -> Any:
         _check(with_addend, a, b, dims, out_dtype)
-        if dims == (2, 2) and beta == alpha == 1 and input.shape == b.shape[1:]:
+        _check_addend(with_addend, input, a, out_dtype)
+        if dims == (2, 2) and beta == alpha == 1 and input.shape == b.shape[1:] and not out_dtype:
             return raw["linear"](a, b.t(), input)  # The same bits, in one pass.
-        return _onto(with_addend, input, raw["matmul"](a, b), beta, alpha)
+        return _product_onto(with_addend, input, a, b, beta, alpha, out_dtype or a.dtype)
 
 
 _products("mm", "addmm", (2, 2))
@@ -114,7 +136,7 @@ def _dot(name: str, a: Tensor, b: Tensor) -> Any:
 
 
 for _name in ("dot", "vdot"):
-    lowers(_name, integers=True)(functools.partial(_dot, _name))
+    lowers(_name, integers=True, halves=True)(functools.partial(_dot, _name))
 
 
 @lowers("addr", integers=True)
@@ -123,14 +145,15 @@ def _addr(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1)
     return _onto("addr", input, step("multiply", a.unsqueeze(1), b), beta, alpha)
 
 
-@lowers("addbmm", integers=True)
+@lowers("addbmm", integers=True, halves=True)
 def _addbmm(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     _check("addbmm", a, b, (3, 3), None)
-    product = raw["matmul"](a.transpose(0, 1).flatten(1), b.flatten(0, 1))
-    return _onto("addbmm", input, product, beta, alpha)
+    _check_addend("addbmm", input, a, None)
+    a, b = a.transpose(0, 1).flatten(1), b.flatten(0, 1)
+    return _product_onto("addbmm", input, a, b, beta, alpha, a.dtype)
 
 
-@lowers("_grouped_mm")
+@lowers("_grouped_mm", halves=True)
 def _grouped(
     a: Tensor, b: Tensor, ends: Tensor | None = None, bias: Any = None, out_dtype: Any = None
 ) -> Any:

@@ -106,7 +106,6 @@ def _alike(*places: int) -> Check:
 
 
 _checks("allclose binary_cross_entropy linalg_vecdot")(_alike(0, 1))
-_checks("addbmm addmm addmv baddbmm")(_alike(0, 1, 2))
 _checks("nll_loss_forward nll_loss2d_forward")(_alike(0, 2))
 _checks("index_add")(_alike(0, 3))
 

@@ -77,6 +77,11 @@ def _matmul_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) 
     ]
 
 
+def _unrounded_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) -> list[Any]:
+    """The result is rounded after a sum, so its gradient fits the operands' dtype exactly."""
+    return _matmul_backward(needs, saved, call("cast", grad, name_of(saved[0].dtype)))
+
+
 def _linear_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) -> list[Any]:
     input, weight = saved
     if weight.dim() == 1:
@@ -167,6 +172,7 @@ DERIVATIVES = {
     "cast": _by("cast", lambda args, _: [name_of(args[0].dtype)]),
     # The gradients of products are products too, so they can be differentiated again.
     "matmul": Derivative(_arguments, _matmul_backward),
+    "_unrounded_matmul": Derivative(_arguments, _unrounded_backward),
     "linear": Derivative(lambda args, _: args[:2], _linear_backward),
     "sum": Derivative(lambda args, _: (args[0].shape, args[1]), _sum_backward),
     "mean": Derivative(lambda args, _: (args[0].shape, args[1]), _mean_backward),
