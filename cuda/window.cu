@@ -95,7 +95,7 @@ __global__ __launch_bounds__(kThreads) void add_chosen(const __grid_constant__ C
   if (global_thread() >= count_results(job.windows)) return;
   const Place place(job.windows);
   numerics::RunningDot<T> dot;
-  job.windows.walk(job.windows.of(place.pixel), [&](int64_t pixel, int /*k*/) {
+  job.windows.walk(job.windows.of(place.pixel), [&](int64_t pixel) {
     const int64_t at = place.source(pixel);
     if (job.pixels[at] == place.pixel) dot.add(static_cast<const T*>(job.grad)[at]);
   });
@@ -114,6 +114,7 @@ WindowKernel kernel_for(const WindowJob& job) {
   return visit_floating(job.dtype, [&]<class T>(T) -> WindowKernel {
     if (job.rule == WindowRule::kSum) return reduce_windows<T, WindowRule::kSum>;
     if (job.rule == WindowRule::kMean) return reduce_windows<T, WindowRule::kMean>;
+    if (job.rule == WindowRule::kNested) return reduce_windows<T, WindowRule::kNested>;
     return job.rule == WindowRule::kMax ? reduce_windows<T, WindowRule::kMax>
                                         : reduce_windows<T, WindowRule::kWeighted>;
   });

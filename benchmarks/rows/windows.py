@@ -1,7 +1,7 @@
 """Pooling and resampling under `reproducible()`, against stock torch in both memory formats."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -22,6 +22,20 @@ def _resized(size: int, mode: str, antialias: bool = False) -> Layer:
     return partial(functional.interpolate, size=size, mode=mode, antialias=antialias)
 
 
+@cache
+def _turned_grid(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    theta = torch.tensor([[0.9, 0.2, 0.05], [-0.2, 0.9, 0]], device=device)
+    return functional.affine_grid(theta.expand(shape[0], 2, 3), list(shape), align_corners=False)
+
+
+def _warp(x: Tensor) -> Tensor:
+    return functional.grid_sample(x, _turned_grid(x.shape, x.device), align_corners=False)
+
+
+def _patchwork(x: Tensor) -> Tensor:
+    return functional.fold(functional.unfold(x, 3, padding=1), x.shape[2:], 3, padding=1)
+
+
 # Each with its input's shape, and whether its gradient is timed too.
 _LAYERS: dict[str, tuple[Layer, tuple[int, ...], bool]] = {
     "max pool 3×3/2": (torch.nn.MaxPool2d(3, 2, 1), _STEM, True),
@@ -34,6 +48,9 @@ _LAYERS: dict[str, tuple[Layer, tuple[int, ...], bool]] = {
     "bicubic ×2": (_resized(128, "bicubic"), _MAPS, False),
     "bilinear to 224×224": (_resized(224, "bilinear"), _PHOTO, False),
     "antialiased bicubic to 224×224": (_resized(224, "bicubic", True), _PHOTO, False),
+    "grid_sample": (_warp, _MAPS, True),
+    "grid_sample of a picture": (_warp, _PHOTO, True),
+    "unfold and fold 3×3": (_patchwork, (4, 16, 64, 64), False),
 }
 
 

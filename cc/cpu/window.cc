@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "samebits/cpu/parallel.h"
 #include "samebits/cpu/simd/move.h"
@@ -43,6 +44,7 @@ struct Bands {
     if (with_halo) rows = larger(rows, reach * axis.results / axis.sources);
     count = ceil_div(axis.results, rows);
     rows = ceil_div(axis.results, count);
+    for (int64_t band = 0; band < count; ++band) sources.push_back(sources_of(rows_of(band)));
   }
 
   Range rows_of(int64_t band) const {
@@ -65,6 +67,7 @@ struct Bands {
   int64_t result_row;
   int64_t rows;
   int64_t count;
+  std::vector<Range> sources;  // The pixels that each band reads.
 };
 
 // How many images are turned together. One is not turned at all.
@@ -102,55 +105,72 @@ void reduce(Context& context, const WindowJob& job) {
   const int tasks =
       count_tasks(static_cast<int>(smaller(context.threads(), items)), terms, kTermsPerTask);
 
-  // Each task has room for a band's places, and if it is turned, for its results and sources.
+  // Each task has room for a pixel's places, or for a turned band's places, results and sources.
   const int64_t band_room = round_up(bands.rows * bands.result_row * width, kCacheLine);
-  int64_t room = job.pixels != nullptr ? band_room : 0;
+  int64_t room = round_up(inner, kCacheLine);
   for (int64_t band = 0; together > 1 && band < bands.count; ++band) {
-    const int64_t sources = bands.sources_of(bands.rows_of(band)).size() * width;
+    const int64_t sources = bands.sources[band].size() * width;
     room = larger(room, 2 * band_room + round_up(sources, kCacheLine));
   }
   Scratch scratch(context, Device::cpu());
   T* const memory = scratch.take<T>(tasks * room);
 
-  const auto run_band = [&](int64_t image, Range rows, T* places) {
+  // Unless the windows pass over most of the sources.
+  const bool fetches = static_cast<double>(windows.outer * source_size) <= 1.25 * terms;
+  const auto upcoming = [&](int64_t item) -> Upcoming<T> {
+    if (item == items || !fetches) return {};
+    const int64_t image = item / bands.count * together;
+    const int64_t band = item % bands.count;
+    Range fresh = bands.sources[band];
+    if (band > 0) fresh.begin = smaller(bands.sources[band - 1].end, fresh.end);
+    return {static_cast<const T*>(job.input) + image * source_size + fresh.begin * inner,
+            fresh.size() * inner, smaller(together, windows.outer - image), source_size};
+  };
+
+  const auto run_band = [&](int64_t item, T* places) {
+    const int64_t image = item / bands.count * together;
+    const Range rows = bands.rows_of(item % bands.count);
+    const Upcoming<T> next = upcoming(item + 1);
     const int64_t images = smaller(together, windows.outer - image);
     const Range pixels = bands.results_of(rows);
     const int64_t count = pixels.size() * inner;
     const int64_t start = image * result_size + pixels.begin * inner;
     const T* const input = static_cast<const T*>(job.input) + image * source_size;
     T* const out = static_cast<T*>(job.out) + start;
+    int64_t* const indices = job.pixels != nullptr ? job.pixels + start : nullptr;
     if (images == 1) {
-      SAMEBITS_FOR_ISA(isa, reduce_windows<T>(job, {pixels, inner, input, 0, out, places}));
-    } else {
-      T* const to = places + band_room;
-      T* const from = to + band_room;
-      const Range sources = bands.sources_of(rows);
-      turn(isa, input + sources.begin * inner, source_size, from, images, images,
-           sources.size() * inner);
-      SAMEBITS_FOR_ISA(
-          isa, reduce_windows<T>(job, {pixels, images * inner, from, sources.begin, to, places}));
-      turn(isa, to, images, out, result_size, count, images);
-      if (job.pixels != nullptr) turn(isa, places, images, to, count, count, images);
-      places = to;
+      const WindowBand<T> band = {pixels, inner, input, 0, out, places, indices, next};
+      return SAMEBITS_FOR_ISA(isa, reduce_windows(job, band));
     }
-    for (int64_t i = 0; job.pixels != nullptr && i < images; ++i) {
-      SAMEBITS_FOR_ISA(
-          isa, widen_places(places + i * count, count, job.pixels + start + i * result_size));
+    T* const to = places + band_room;
+    T* const from = to + band_room;
+    const Range sources = bands.sources[item % bands.count];
+    turn(isa, input + sources.begin * inner, source_size, from, images, images,
+         sources.size() * inner);
+    const WindowBand<T> band = {pixels, images * inner, from,    sources.begin,
+                                to,     places,         nullptr, next};
+    SAMEBITS_FOR_ISA(isa, reduce_windows(job, band));
+    turn(isa, to, images, out, result_size, count, images);
+    if (indices == nullptr) return;
+    turn(isa, places, images, to, count, count, images);
+    for (int64_t i = 0; i < images; ++i) {
+      SAMEBITS_FOR_ISA(isa, widen_places(to + i * count, count, indices + i * result_size));
     }
   };
   parallel(context, tasks, [&](int task) {
     const Range mine = piece(items, tasks, task);
     for (int64_t item = mine.begin; item < mine.end; ++item) {
-      run_band(item / bands.count * together, bands.rows_of(item % bands.count),
-               memory + task * room);
+      run_band(item, memory + task * room);
     }
   });
 }
 
-// Some rows of the last axis, of pixels that are `width` words each.
+// Some rows of the last axis.
 template <class Word>
-void copy_rows(const WindowJob& job, int64_t width, Range rows) {
+void copy_rows(Isa isa, const WindowJob& job, Range rows) {
   const Windows& windows = job.windows;
+  const int64_t width = windows.inner;
+  const int64_t bytes = width * sizeof(Word);
   const Span* const spans = windows.axes[2].spans;
   const int64_t count = windows.axes[2].results;
   const int64_t image_rows = windows.results() / count;
@@ -161,13 +181,16 @@ void copy_rows(const WindowJob& job, int64_t width, Range rows) {
     const int64_t first = row / image_rows * windows.sources() + window.corner(windows.axes);
     const Word* const from = static_cast<const Word*>(job.input) + first * width;
     Word* const to = static_cast<Word*>(job.out) + row * count * width;
-    if (from == before) {
-      std::memcpy(to, to - count * width, count * width * sizeof(Word));
-    } else if (width == 1) {
-      for (int64_t x = 0; x < count; ++x) std::memcpy(to + x, from + spans[x].first, sizeof(Word));
+    if (bytes >= 32 && sizeof(Word) >= sizeof(float)) {
+      SAMEBITS_FOR_ISA(isa, copy_pixels(reinterpret_cast<const float*>(from), spans, count,
+                                        bytes / sizeof(float), reinterpret_cast<float*>(to)));
+    } else if (from == before) {
+      std::memcpy(to, to - count * width, count * bytes);
     } else {
-      for (int64_t x = 0; x < count; ++x) {
-        std::memcpy(to + x * width, from + spans[x].first * width, width * sizeof(Word));
+      for (int64_t i = 0; i < width; ++i) {
+        _Pragma("GCC unroll 4") for (int64_t x = 0; x < count; ++x) {
+          std::memcpy(to + x * width + i, from + spans[x].first * width + i, sizeof(Word));
+        }
       }
     }
     before = from;
@@ -184,14 +207,24 @@ void add_chosen(const ChosenJob& job, int64_t image) {
   const T* const grad = static_cast<const T*>(job.grad) + image * count;
   const int64_t* const pixels = job.pixels + image * count;
   T* const out = static_cast<T*>(job.out) + image * limit * inner;
-  std::fill_n(out, limit * inner, T(0));
-  for (int64_t i = 0, element = 0; i < count; ++i) {
-    if (const uint64_t pixel = pixels[i]; pixel < limit) {
-      T& slot = out[pixel * inner + element];
-      slot = numerics::canonical(slot + grad[i]);
+  // Pixels are cleared just before their terms come, so that those find them in the cache.
+  const uint64_t ahead = ceil_div(kBandBytes / 16, inner * sizeof(T));
+  uint64_t cleared = 0;
+  const auto clear_to = [&](uint64_t end) {
+    std::fill(out + cleared * inner, out + end * inner, T(0));
+    cleared = end;
+  };
+  for (int64_t i = 0, element = 0; i < count;
+       ++i, element = element + 1 == inner ? 0 : element + 1) {
+    const uint64_t pixel = pixels[i];
+    if (pixel >= cleared) [[unlikely]] {
+      if (pixel >= limit) continue;
+      clear_to(std::min(pixel + ahead, limit));
     }
-    element = element + 1 == inner ? 0 : element + 1;
+    T& slot = out[pixel * inner + element];
+    slot = numerics::canonical(slot + grad[i]);
   }
+  clear_to(limit);
 }
 
 // Otherwise each element of the pixels has its turn, with a running sum for every pixel.
@@ -220,7 +253,7 @@ void run(Context& context, const WindowJob& job) {
   visit_word(size_of(job.dtype), [&]<class Word>(Word) {
     parallel_items(context, windows.outer * windows.results() / count, count * windows.inner,
                    kTermsPerTask, 1,
-                   [&](Range rows) { copy_rows<Word>(job, windows.inner, rows); });
+                   [&](Range rows) { copy_rows<Word>(context.isa(), job, rows); });
   });
 }
 

@@ -64,7 +64,7 @@ struct Windows {
             axes[2].spans[pixel - row * axes[2].results]};
   }
 
-  // Calls function(pixel, k) for each source, which is number k of its span of the last axis.
+  // Calls function(pixel) for each source.
   template <bool kBackwards = false, class Function>
   SAMEBITS_INLINE void walk(const Window& window, const Function& function) const {
     const auto turn = [](int i, const Span& span) { return kBackwards ? span.count - 1 - i : i; };
@@ -76,7 +76,7 @@ struct Windows {
         const int64_t row =
             corner + turn(i, window.deep) * slice_step + turn(j, window.high) * row_step;
         SAMEBITS_KEEP_LOOP for (int k = 0; k < window.wide.count; ++k) {
-          function(row + turn(k, window.wide) * axes[2].step, k);
+          function(row + turn(k, window.wide) * axes[2].step);
         }
       }
     }
@@ -93,22 +93,36 @@ enum class WindowRule : uint8_t {
   kSum,       // A dot product with ones.
   kMean,      // The same, divided.
   kWeighted,  // A dot product with weights, along the last axis. The others have size 1.
+  kNested,    // The same for each row, and then over the rows. The first axis has size 1.
   kMax,       // With the pixel that it comes from.
 };
 
 struct WindowJob {
-  // For the three rules that add. load(pixel) gives a V.
+  // For the rules that add. load(pixel) gives a V.
   template <WindowRule kRule, class V, class Load>
   SAMEBITS_INLINE V add(const Window& window, const Load& load) const {
     using T = numerics::Lane<V>;
     numerics::RunningDot<V> dot;
-    windows.walk(window, [&](int64_t pixel, int k) {
-      if constexpr (kRule == WindowRule::kWeighted) {
-        dot.add(V(static_cast<const T*>(weights)[window.wide.weight + k]), load(pixel));
-      } else {
-        dot.add(load(pixel));
+    const auto weight = [&](const Span& span, int k) {
+      return V((static_cast<const T*>(weights) + span.weight)[k]);
+    };
+    const auto weigh_row = [&](int64_t row) {
+      numerics::RunningDot<V> of_row;
+      const int64_t first = row * windows.axes[2].sources + window.wide.first;
+      SAMEBITS_KEEP_LOOP for (int k = 0; k < window.wide.count; ++k) {
+        of_row.add(weight(window.wide, k), load(first + k));
       }
-    });
+      return of_row.result();
+    };
+    if constexpr (kRule == WindowRule::kWeighted) {
+      return numerics::canonical(weigh_row(0));
+    } else if constexpr (kRule == WindowRule::kNested) {
+      SAMEBITS_KEEP_LOOP for (int j = 0; j < window.high.count; ++j) {
+        dot.add(weight(window.high, j), weigh_row(window.high.first + j));
+      }
+    } else {
+      windows.walk(window, [&](int64_t pixel) { dot.add(load(pixel)); });
+    }
     if constexpr (kRule != WindowRule::kMean) return numerics::canonical(dot.result());
     const int64_t extent = int64_t{window.deep.extent} * window.high.extent * window.wide.extent;
     return numerics::canonical(dot.result() / V(static_cast<T>(divisor != 0 ? divisor : extent)));
@@ -117,7 +131,7 @@ struct WindowJob {
   template <class V, class Load>
   SAMEBITS_INLINE numerics::RunningMax<V> largest(const Window& window, const Load& load) const {
     numerics::RunningMax<V> max;
-    windows.walk<true>(window, [&](int64_t pixel, int /*k*/) { max.add(load(pixel), pixel); });
+    windows.walk<true>(window, [&](int64_t pixel) { max.add(load(pixel), pixel); });
     return max;
   }
 

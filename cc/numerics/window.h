@@ -10,6 +10,16 @@
 
 namespace samebits::numerics {
 
+// Passes the sum of a leaf on to that of its group, and at the end of a group, that to the total.
+template <class V>
+SAMEBITS_INLINE void end_leaf(V& leaf, V& group, V& total, bool ends_group) {
+  group = group + leaf;
+  leaf = V(0);
+  if (!ends_group) return;
+  total = total + group;
+  group = V(0);
+}
+
 // A dot product in the order of dot.h, for a caller that does not know how many terms will come.
 template <class V>
 class RunningDot {
@@ -21,14 +31,9 @@ class RunningDot {
  private:
   SAMEBITS_INLINE void advance(V leaf) {
     leaf_ = leaf;
-    if (++count_ % kLeaf != 0) [[likely]] {
-      return;
+    if (++count_ % kLeaf == 0) [[unlikely]] {
+      end_leaf(leaf_, group_, total_, count_ % kGroup == 0);
     }
-    group_ = group_ + leaf_;
-    leaf_ = V(0);
-    if (count_ % kGroup != 0) return;
-    total_ = total_ + group_;
-    group_ = V(0);
   }
 
   V leaf_ = V(0);

@@ -21,6 +21,7 @@ MAY_WAIT = frozenset(
     [
         "_refuse",
         "_join_indices",
+        "_sample_backward",
         "_scatter",
         "_search",  # To check a sorter.
         "allclose",

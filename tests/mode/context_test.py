@@ -67,7 +67,7 @@ class ContextTest(parameterized.TestCase):
             "torch.choose_qparams_optimized(x[0], 2, 9, 0.1, 8)",
             "aten.choose_qparams_optimized is not covered",
         ),
-        ("x % 2", "aten.remainder is not covered for floating-point numbers"),
+        ("x // 2", "aten.floor_divide is not covered for floating-point numbers"),
         ("x.div(2, rounding_mode='floor')", "aten.div is not covered with rounding_mode='floor'"),
         ("torch.optim.RMSprop([x]).step()", "RMSprop.step is not covered"),
     )

@@ -150,6 +150,12 @@ _WINDOWS = """
     F.interpolate(a[None], (2, 7), None, "bilinear", antialias=True)
     F.interpolate(a[None], (3, 2), None, "bicubic", antialias=True)
     F.interpolate(a[None], (6, 3), None, "lanczos", antialias=True)
+    F.grid_sample(a[None], b[None, ..., :2], align_corners=False)
+    F.grid_sample(a[None], b[None, ..., :2], "bicubic", "reflection", True)
+    F.grid_sample(a[None, None], b[None, None, ..., :3], "nearest", "border", False)
+    a.fmod(0.375); (a * 64).fmod(pos); a % -0.25; 3 % pos.detach()
+    F.affine_grid(a[:, :2, :3], (3, 1, 4, 5), False)
+    F.affine_grid(a[:, :3, :4], (3, 1, 2, 3, 2), True)
 """
 
 # Each kernel that the lowerings reach, on enough elements to share out.

@@ -16,22 +16,29 @@ from tests.references.matmul import FMA
 PI = np.longdouble("3.14159265358979323846264338327950288")
 
 
-def _dot(terms, zero, weights=None):
+def fma_of_arrays(a, b, c):
+    return np.vectorize(FMA[c.dtype], otypes=[c.dtype])(a, b, c)
+
+
+def dot_of_arrays(terms, zero, weights=None):
     """Of a list of arrays, each of which has an element for each image."""
-    fma = np.vectorize(FMA[zero.dtype], otypes=[zero.dtype])
     total = zero
     for first in range(0, len(terms), 4096):
         group = zero
         for start in range(first, min(first + 4096, len(terms)), 128):
             leaf = zero
             for i in range(start, min(start + 128, len(terms))):
-                leaf = leaf + terms[i] if weights is None else fma(weights[i], terms[i], leaf)
+                leaf = (
+                    leaf + terms[i]
+                    if weights is None
+                    else fma_of_arrays(weights[i], terms[i], leaf)
+                )
             group = group + leaf
         total = total + group
     return total
 
 
-def _canonical(x):
+def canonical(x):
     return np.where(np.isnan(x), x.dtype.type("nan"), x)
 
 
@@ -56,8 +63,8 @@ def _added(terms, like, size):
     """`terms` has a list for some pixels."""
     result = np.zeros(like.shape[: -len(size)] + size, like.dtype)
     for at, each in terms.items():
-        result[..., *at] = _dot(each, np.zeros_like(result[..., *at]))
-    return _canonical(result)
+        result[..., *at] = dot_of_arrays(each, np.zeros_like(result[..., *at]))
+    return canonical(result)
 
 
 def _max_pool(x, size, *window):
@@ -70,7 +77,7 @@ def _max_pool(x, size, *window):
             first = terms.argmax(-1)  # Which is that of a NaN, if there is one.
             values[..., *at] = np.take_along_axis(terms, first[..., None], -1)[..., 0]
             pixels[..., *at] = np.ravel_multi_index(np.transpose(inside), sources)[first]
-    return _canonical(values), pixels
+    return canonical(values), pixels
 
 
 def _max_pool_backward(grad, indices, size, *_):
@@ -81,8 +88,8 @@ def _max_pool_backward(grad, indices, size, *_):
         if pixel >= 0:
             terms[*at[:-dims], pixel].append(grad[at])
     for at, each in terms.items():
-        result[at] = _dot(each, grad.dtype.type(0))
-    return _canonical(result).reshape(grad.shape[:-dims] + size)
+        result[at] = dot_of_arrays(each, grad.dtype.type(0))
+    return canonical(result).reshape(grad.shape[:-dims] + size)
 
 
 def _mean_pool(x, size, kernel, stride, padding, counts_padding, divisor, backward, _):
@@ -96,7 +103,7 @@ def _mean_pool(x, size, kernel, stride, padding, counts_padding, divisor, backwa
             else:
                 terms[at].append(x[..., *source])
     total = _added(terms, x, size)
-    return total if backward else _canonical(total / divisors)
+    return total if backward else canonical(total / divisors)
 
 
 def _nearest(sources, results, filter, factor):
@@ -182,17 +189,21 @@ def _resample(x, size, filter, align_corners, backward, _, *factors):
             continue
         rows = np.moveaxis(x, dim, 0)
         pairs = zip(*((weights.T, used.T) if backward else (weights, used)), strict=True)
-        sums = [_dot(rows[among], np.zeros_like(rows[0]), row[among]) for row, among in pairs]
-        x = _canonical(np.moveaxis(np.stack(sums), 0, dim))
+        sums = [
+            dot_of_arrays(rows[among], np.zeros_like(rows[0]), row[among]) for row, among in pairs
+        ]
+        x = canonical(np.moveaxis(np.stack(sums), 0, dim))
     return x
+
+
+def check_exactly(result, expected):
+    both = (each if isinstance(each, tuple) else [each] for each in (result, expected))
+    for found, right in zip(*both, strict=True):
+        if found is not right:
+            assert (found.dtype, found.shape) == (right.dtype, right.shape)
+            assert found.tobytes() == right.tobytes()
 
 
 @np.errstate(all="ignore")
 def check(case, result):
-    expected = globals()[case.operator](*case.arguments())
-    pairs = (
-        zip(result, expected, strict=True) if isinstance(result, tuple) else [(result, expected)]
-    )
-    for found, right in pairs:
-        assert (found.dtype, found.shape) == (right.dtype, right.shape)
-        assert found.tobytes() == right.tobytes()
+    check_exactly(result, globals()[case.operator](*case.arguments()))

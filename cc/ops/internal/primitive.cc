@@ -30,7 +30,7 @@ const Primitives& primitives() {
              declare_ranges,        declare_rearrangements, declare_recurrent,
              declare_reductions,    declare_scan,           declare_scatter,
              declare_selection,     declare_convolution,    declare_channels,
-             declare_windows,
+             declare_windows,       declare_sampling,
          }) {
       declare(*all);
     }

@@ -67,6 +67,7 @@ void declare_ranges(Primitives& all);
 void declare_rearrangements(Primitives& all);
 void declare_recurrent(Primitives& all);
 void declare_reductions(Primitives& all);
+void declare_sampling(Primitives& all);
 void declare_scan(Primitives& all);
 void declare_scatter(Primitives& all);
 void declare_selection(Primitives& all);

@@ -1,11 +1,11 @@
 #include "samebits/ops/internal/spans.h"
 
 #include <algorithm>
-#include <limits>
 #include <numbers>
 #include <numeric>
 
 #include "samebits/numerics/arithmetic.h"
+#include "samebits/numerics/sampling.h"
 #include "samebits/numerics/trigonometry.h"
 
 namespace samebits {
@@ -13,12 +13,6 @@ namespace {
 
 Span span_of(int64_t first, int64_t count, int64_t extent = 1) {
   return {static_cast<int32_t>(first), static_cast<int32_t>(count), static_cast<int32_t>(extent)};
-}
-
-int32_t weight_offset(size_t count) {
-  SAMEBITS_CHECK(count <= std::numeric_limits<int32_t>::max(),
-                 "_resample: a dim needs more than 2^31 weights");
-  return static_cast<int32_t>(count);
 }
 
 Spans identity_spans(int64_t size) { return sliding_spans(size, size, {1, 1, 0, 1}, false); }
@@ -54,12 +48,6 @@ Spans nearest_spans(int64_t sources, int64_t results, const Resampling& how) {
   return spans;
 }
 
-// Keys' cubic with slope `a` at 1, for a distance in [0, 2].
-template <class T>
-T cubic(T x, T a) {
-  return x <= 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : ((a * x - 5 * a) * x + 8 * a) * x - 4 * a;
-}
-
 // Two sources for a line and four for a cubic. One beyond an end gives its weight to that end.
 template <class T>
 Spans interpolating_spans(int64_t sources, int64_t results, const Resampling& how) {
@@ -72,19 +60,14 @@ Spans interpolating_spans(int64_t sources, int64_t results, const Resampling& ho
     const T x = how.align_corners ? scale * at : numerics::fma(scale, at + T(0.5), T(-0.5));
     const int64_t below = floor_within(x, is_cubic ? -1 : 0, sources - 1);
     const T t = std::clamp<T>(x - static_cast<T>(below), 0, 1);
-    const int64_t first = larger(below - (is_cubic ? 1 : 0), 0);
+    const int64_t lowest = is_cubic ? below - 1 : below;
+    const int64_t first = larger(lowest, 0);
     spans.each[i] = span_of(first, smaller(below + (is_cubic ? 3 : 2), sources) - first);
     spans.each[i].weight = weight_offset(spans.weights.size());
     T weights[4] = {};
-    const auto give = [&](int64_t source, T weight) {
-      weights[std::clamp<int64_t>(source, 0, sources - 1) - first] += weight;
-    };
-    if (is_cubic) {
-      const T distances[] = {t + 1, t, 1 - t, (1 - t) + 1};
-      for (int k = 0; k < 4; ++k) give(below - 1 + k, cubic(distances[k], T(-0.75)));
-    } else {
-      give(below, 1 - t);
-      give(below + 1, t);
+    for (int k = 0; k < (is_cubic ? 4 : 2); ++k) {
+      weights[std::clamp<int64_t>(lowest + k, 0, sources - 1) - first] +=
+          is_cubic ? numerics::tap_weight<4>(k, t) : numerics::tap_weight<2>(k, t);
     }
     spans.weights.insert(spans.weights.end(), weights, weights + spans.each[i].count);
   }
@@ -107,7 +90,8 @@ Spans smoothing_spans(int64_t sources, int64_t results, const Resampling& how) {
   const auto filter = [&](T x) -> T {
     if (!(x < radius)) return 0;
     if (how.filter == Filter::kSmoothLinear) return 1 - x;
-    return how.filter == Filter::kSmoothCubic ? cubic(x, T(-0.5)) : sinc(x) * sinc(x / radius);
+    return how.filter == Filter::kSmoothCubic ? numerics::keys_cubic(x, T(-0.5))
+                                              : sinc(x) * sinc(x / radius);
   };
   const T scale = spacing<T>(sources, results, how);
   const T stretch = std::max<T>(scale, 1);

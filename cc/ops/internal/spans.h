@@ -10,6 +10,12 @@
 
 namespace samebits {
 
+// As a span holds it.
+inline int32_t weight_offset(size_t count) {
+  SAMEBITS_CHECK(count >> 31 == 0, "_resample: an image needs more than 2^31 weights");
+  return static_cast<int32_t>(count);
+}
+
 // Those of one dim. Every size is in [1, 2^31).
 struct Spans {
   // Whether each coordinate has itself alone as its source, with no weight and no divisor.

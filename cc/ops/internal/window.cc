@@ -41,6 +41,7 @@ class Images {
   }
 
   bool are_empty() const { return numel(leading_) == 0; }
+  bool has_wide_pixels() const { return channels_last_ && leading_[-1] >= 16; }
   Dims size_of(View image) const { return Dims(std::span(image.shape.end() - dims_, dims_)); }
 
   Tensor empty(const Dims& size, DType dtype) const {
@@ -75,18 +76,26 @@ class Images {
       if (dim >= first + std::ssize(table)) windows.inner *= size[dim];
     }
     spans_.assign(kWindowAxes - table.size(), Span{.count = 1});
+    weights_.clear();
     WindowAxis* next = windows.axes + spans_.size();
     for (const Spans& spans : table) {
       *next++ = {spans.sources, std::ssize(spans.each), spans.step};
-      spans_.insert(spans_.end(), spans.each.begin(), spans.each.end());
+      for (Span span : spans.each) {
+        span.weight = weight_offset(span.weight + weights_.size());
+        spans_.push_back(span);
+      }
+      weights_.insert(weights_.end(), spans.weights.begin(), spans.weights.end());
     }
     const Span* start = spans_.data();
     for (WindowAxis& axis : windows.axes) axis.spans = std::exchange(start, start + axis.results);
     return windows;
   }
 
-  // The same, with the outermost and innermost dims that stay as they are taken out of the axes.
-  // That leaves a CPU longer stretches for its registers.
+  // Those that the last windows refer to.
+  const std::vector<double>& weights() const { return weights_; }
+
+  // As `windows`, with the outermost and innermost dims that stay as they are taken out of the
+  // axes. That leaves a CPU longer stretches for its registers.
   Windows fewest_windows(const Dims& size, std::span<const Spans> table) {
     int first = 0;
     while (!table.empty() && table.back().is_identity()) table = table.first(table.size() - 1);
@@ -111,6 +120,7 @@ class Images {
   bool channels_last_;
   Dims leading_;
   std::vector<Span> spans_;
+  std::vector<double> weights_;
 };
 
 // With no kernel, the windows are adaptive.
@@ -244,15 +254,21 @@ void weigh(Call& call, Images& images, const Table& table, TensorView from, View
     if (!table[dim].is_identity()) order.insert(shrinks(dim) ? order.begin() : order.end(), dim);
   }
   if (order.empty()) call.copy(from, result);
-  for (const int dim : order) {
+  for (size_t next = 0; next < order.size();) {
+    // Two passes become one with the same bits, where that reads few more elements than they do.
+    const int last = order[next++];
+    const bool joins = next < order.size() && order[next] == last - 1 &&
+                       table[last - 1].weights.size() <= 2 * table[last - 1].each.size() &&
+                       images.has_wide_pixels();
+    const int first = joins ? order[next++] : last;
     Dims size = images.size_of(from);
-    const Windows windows = images.windows(size, std::span(&table[dim], 1), dim);
-    size[dim] = std::ssize(table[dim].each);
-    const TensorView to = dim == order.back() ? result : images.scratch(size, from.dtype);
+    const Windows windows = images.windows(size, std::span(&table[first], joins ? 2 : 1), first);
+    for (int dim = first; dim <= last; ++dim) size[dim] = std::ssize(table[dim].each);
+    const TensorView to = next == order.size() ? result : images.scratch(size, from.dtype);
     visit_floating(from.dtype, [&]<class T>(T) {
-      const std::vector<T> weights(table[dim].weights.begin(), table[dim].weights.end());
-      call.run(WindowJob{WindowRule::kWeighted, from.dtype, windows, from.data, to.data, nullptr, 0,
-                         weights.data(), std::ssize(weights)});
+      const std::vector<T> weights(images.weights().begin(), images.weights().end());
+      call.run(WindowJob{joins ? WindowRule::kNested : WindowRule::kWeighted, from.dtype, windows,
+                         from.data, to.data, nullptr, 0, weights.data(), std::ssize(weights)});
     });
     from = to;
   }

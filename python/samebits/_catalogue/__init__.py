@@ -31,6 +31,7 @@ FAMILIES = (
     "recurrent",
     "reductions",
     "rows",
+    "sampling",
     "scatter",
     "selection",
     "windows",

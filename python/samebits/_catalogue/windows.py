@@ -132,6 +132,7 @@ def _mean_pool(
 _SCALINGS: dict[str, tuple[_Images, bool, tuple[float | None, ...]]] = {
     "doubled": (_Images((2, 9, 5, 6), (10, 12)), False, (2.0, 2.0)),
     "by factors": (_Images((2, 21, 11, 4), (3, 6), last=True), False, (0.3, 1.7)),
+    "two dims at once": (_Images((2, 70, 2, 3, 4), (3, 7, 5), last=True), False, ()),
     "same size": (_Images((3, 5, 4), (5, 4), layout="reversed"), False, (1.1, None)),
     "corners": (_Images((2, 3, 7, 3, 4), (1, 8, 4), last=True), True, ()),
     "volumes": (_Images((2, 9, 3, 14), (4, 7, 5)), False, ()),

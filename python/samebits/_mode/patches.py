@@ -35,14 +35,20 @@ def _or_inside(question: Callable[[], bool]) -> Callable[[], bool]:
     return functools.wraps(question)(lambda: bool(THREAD.blocks) or question())
 
 
-def _as_on_the_cpu(decomposed: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(decomposed)
-    def pad(input: Any, padding: Any) -> Any:
-        if THREAD.blocks:
-            return private.native_pad(input, padding, "replicate")
-        return decomposed(input, padding)
+def _as_on_the_cpu(
+    native: Callable[..., Any], decomposed: Callable[..., Any]
+) -> Callable[..., Any]:
+    return functools.wraps(decomposed)(
+        lambda *args: (native if THREAD.blocks else decomposed)(*args)
+    )
 
-    return pad
+
+def _replicate(input: Any, padding: Any) -> Any:
+    return private.native_pad(input, padding, "replicate")
+
+
+def _interpolate(input: Any, *args: Any) -> Any:
+    return private.NATIVE_INTERPOLATIONS[input.dim()](input, *args)
 
 
 def _and_outside(question: Callable[..., bool]) -> Callable[..., bool]:
@@ -96,7 +102,8 @@ def _patch_for_good() -> None:
             if hasattr(module, name):
                 setattr(module, name, _or_inside(getattr(module, name)))
     for (path, name), wrap in (
-        (private.DECOMPOSED_PADDING, _as_on_the_cpu),
+        (private.DECOMPOSED_PADDING, functools.partial(_as_on_the_cpu, _replicate)),
+        (private.DECOMPOSED_INTERPOLATION, functools.partial(_as_on_the_cpu, _interpolate)),
         (private.QUESTION_OF_AMP, _or_gap),
     ):
         home = importlib.import_module(path)

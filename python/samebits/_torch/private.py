@@ -162,6 +162,13 @@ def let_higher_order_operators_pass(key: Any) -> None:
 DECOMPOSED_PADDING = "torch._decomp.decompositions", "_replication_pad"
 _find(":".join(DECOMPOSED_PADDING))
 native_pad = _find("torch._C:_nn.pad")
+# Likewise for `interpolate` in two and three dims, by the input's rank.
+DECOMPOSED_INTERPOLATION = "torch._decomp.decompositions", "_upsample_linear_vec"
+_find(":".join(DECOMPOSED_INTERPOLATION))
+NATIVE_INTERPOLATIONS = {
+    4: _find("torch._C:_nn.upsample_bilinear2d"),
+    5: _find("torch._C:_nn.upsample_trilinear3d"),
+}
 
 # ---- Autograd, modules and optimizers ----
 
