@@ -76,11 +76,11 @@ def _small_model(decodes: bool, dtype: torch.dtype, device: str) -> Contest:
         return model(ids[:, :128], logits_to_keep=1)
 
     with torch.inference_mode():
-        start = prompt().past_key_values
+        start = prompt().cache
 
     def decode() -> Any:
         cache = copy.deepcopy(start)
-        return [model(token, past_key_values=cache) for token in ids[:, 128:].split(1, 1)][-1]
+        return [model(token, cache=cache) for token in ids[:, 128:].split(1, 1)][-1]
 
     contest = _inference(lambda: (decode if decodes else prompt)().logits)
 

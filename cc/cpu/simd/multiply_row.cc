@@ -73,6 +73,8 @@ SAMEBITS_INLINE void multiply_columns(const RowProduct<S>& p, int64_t first, int
   constexpr int kStep = kWidenedRows<S>;
   const S* const b = p.b.at(0, first);
   const int64_t stride = gap * p.b.column_stride;
+  // Columns that share one set of the L1 cache would push each other's lines out.
+  const bool fetches_ahead = kIsa != Isa::kScalar && stride * sizeof(S) % 4096 != 0;
   V groups[Rows];
   SAMEBITS_UNROLL for (int r = 0; r < Rows; ++r) groups[r] = V(0);
   for (int64_t k = 0; k < p.depth;) {
@@ -85,8 +87,7 @@ SAMEBITS_INLINE void multiply_columns(const RowProduct<S>& p, int64_t first, int
     };
     const int64_t end = smaller(k + kLeaf, p.depth);
     for (; k + kStep <= end; k += kStep) {
-      if constexpr (kIsa != Isa::kScalar)
-        prefetch_quarter<V::kSize>(b + k, stride, k / kStep, 256 / sizeof(S));
+      if (fetches_ahead) prefetch_quarter<V::kSize>(b + k, stride, k / kStep, 256 / sizeof(S));
       V values[kStep];
       SAMEBITS_UNROLL for (int v = 0; v < Registers; ++v) {
         const auto turned = widen_transposed(b + v * kLanes<T> * stride + k, stride);
