@@ -45,20 +45,6 @@ int pack_a(const PairProduct& p, Range depth, Matrix<Pair> to, Pair* spare) {
   return least;
 }
 
-// A slice of b, to be fetched while the one before it is multiplied. Weights come from memory, and
-// packing would otherwise wait for them.
-Ahead slice_ahead(const PairProduct& p, Range depth, Range columns) {
-  constexpr int64_t kMostLines = 16;  // More would hold up the loads of the arithmetic.
-  const bool by_rows = p.b.column_stride == 1;
-  const int64_t rows = by_rows ? depth.size() : columns.size();
-  const int64_t length = by_rows ? columns.size() : depth.size();
-  return {.data = p.b.at(depth.begin, columns.begin),
-          .stride = 2 * (by_rows ? p.b.row_stride : p.b.column_stride),
-          .rows = rows,
-          .bytes = 2 * length,
-          .lines = smaller(kMostLines, 1 + kPanel * numerics::kLeaf / 32 * kTileRows / p.m)};
-}
-
 bool multiply(const PairProduct& p, Pair* workspace) {
   const Matrix<Pair> a = {workspace, stride_of_a(p.k)};
   Pair* const b = workspace + p.m * a.row_stride;
@@ -73,13 +59,6 @@ bool multiply(const PairProduct& p, Pair* workspace) {
       const int least_of_b = avx512::pair_rows(p.b.from(depth.begin, column), depth.size(), columns,
                                                {b, kPanel, kPanel * pairs});
       if (!avoids_subnormals(least_of_a, least_of_b)) return false;
-      Ahead ahead = {};
-      if (column + slice < p.n) {
-        ahead = slice_ahead(p, depth, {column + slice, smaller(p.n, column + 2 * slice)});
-      } else if (i + 1 < blocks) {
-        ahead =
-            slice_ahead(p, piece(p.k, blocks, i + 1, numerics::kLeaf), {0, smaller(p.n, slice)});
-      }
       avx512::multiply(Block<Pair>{.rows = p.m,
                                    .columns = columns,
                                    .depth = pairs,
@@ -90,8 +69,7 @@ bool multiply(const PairProduct& p, Pair* workspace) {
                                    .c_stride = p.c.row_stride,
                                    .resume = i > 0,
                                    .finish = i + 1 == blocks,
-                                   .bias = nullptr,
-                                   .ahead = &ahead});
+                                   .bias = nullptr});
     }
   }
   return true;

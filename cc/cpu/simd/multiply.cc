@@ -84,7 +84,6 @@ SAMEBITS_INLINE void multiply_tile(const Block<T>& block, Tile<T> tile) {
   int64_t left = block.depth;
   bool resume = block.resume;
   do {
-    if (block.ahead != nullptr) block.ahead->fetch_some();
     V sums[Rows][Registers];
     const auto each = [&](const auto& action) __attribute__((always_inline)) {
       Wide<T>* c = tile.c;

@@ -32,26 +32,4 @@ SAMEBITS_INLINE void prefetch_quarter(const T* first, int64_t stride, int64_t tu
   SAMEBITS_UNROLL for (int64_t i = 0; i < kQuarter; ++i) prefetch(first, start + i * stride);
 }
 
-// Rows of bytes that will be read soon. A loop that is busy with arithmetic brings them to the L2
-// cache a few lines at a time.
-struct Ahead {
-  SAMEBITS_INLINE void fetch_some() {
-    for (int64_t i = 0; i < lines && row < rows; ++i) {
-      prefetch<Cache::kL2>(static_cast<const char*>(data), row * stride + offset);
-      offset += 64;
-      if (offset < bytes) continue;
-      offset = 0;
-      ++row;
-    }
-  }
-
-  const void* data;
-  int64_t stride;
-  int64_t rows;
-  int64_t bytes;
-  int64_t lines;  // At a time.
-  int64_t row = 0;
-  int64_t offset = 0;
-};
-
 }  // namespace samebits::cpu

@@ -8,7 +8,6 @@
 #include <type_traits>
 
 #include "samebits/cpu/simd/per_isa.h"
-#include "samebits/cpu/simd/prefetch.h"
 #include "samebits/kernels/matrix.h"
 #include "samebits/numerics/elements.h"
 
@@ -62,7 +61,6 @@ struct Block {
   // The panels of b are then packed.
   const int64_t* a_starts = nullptr;
   const int64_t* a_steps = nullptr;
-  Ahead* ahead = nullptr;  // Each leaf of each tile fetches some.
 };
 
 // From here on, any number of rows can be cut into tiles that are full or lack one row.
