@@ -66,6 +66,21 @@ _LARGE: dict[str, Callable[[torch.Tensor, torch.Tensor], Work]] = {
 }
 
 
+def _half(call: Callable[[torch.Tensor], Work], device: str) -> Work:
+    return call(torch.randn(1000, 2000, device=device).abs().bfloat16())
+
+
+_HALF: dict[str, Callable[[torch.Tensor], Work]] = {
+    "a + b": lambda x: partial(x.add, x.flip(0)),
+    "silu": lambda x: partial(torch.nn.functional.silu, x),
+    "narrowing": lambda x: x.float().bfloat16,
+    "sum": lambda x: partial(x.sum, 1),
+    "softmax": lambda x: partial(x.softmax, 1),
+    "layer_norm": lambda x: partial(torch.nn.functional.layer_norm, x, [2000], x[0], x[1]),
+    "rms_norm": lambda x: partial(torch.nn.functional.rms_norm, x, [2000], x[0]),
+}
+
+
 def rows(device: str) -> Iterator[Row]:
     """The family's rows."""
     small: list[tuple[str, Callable[[], Work], int, float]] = [
@@ -76,6 +91,10 @@ def rows(device: str) -> Iterator[Row]:
     large: list[tuple[str, Callable[[], Work], int, float]] = [
         (f"{name}, 1000 × 2000", partial(_large, call, device), 4, 0.8)
         for name, call in _LARGE.items()
+    ]
+    large += [
+        (f"bfloat16 {name}, 1000 × 2000", partial(_half, call, device), 4, 0.8)
+        for name, call in _HALF.items()
     ]
     for name, make, times, target in (*small, *large):
         label = f"in the mode, {times} times: {name}"

@@ -1,4 +1,4 @@
-// Plain arithmetic on float32 or float64 tensors, rounded to nearest whatever the caller's mode.
+// Plain arithmetic on floating tensors, rounded to nearest whatever the caller's mode.
 // `out` is as in elementwise.h.
 #pragma once
 
@@ -26,7 +26,7 @@ SAMEBITS_API Tensor divide_by_count(Context& context, const TensorView& input, i
 SAMEBITS_API Tensor clip_scale(Context& context, const TensorView& norm, double limit,
                                double guard);
 
-// An int64, float32 or float64 tensor, rounded to float32 or float64.
+// An int64 or floating tensor, rounded once to a floating dtype.
 SAMEBITS_API Tensor cast(Context& context, const TensorView& input, DType dtype);
 
 }  // namespace samebits

@@ -1,4 +1,4 @@
-// The cross-entropy loss of float32 or float64 logits, fused with their softmax.
+// The cross-entropy loss of floating logits, fused with their softmax.
 //
 // The input is (C), (N, C) or (N, C, ...). The target holds int64 or int32 class indices, in the
 // input's shape without C; or probabilities, in the input's shape and dtype. Class indices are

@@ -1,4 +1,4 @@
-// Elementwise functions of float32 or float64 tensors.
+// Elementwise functions of floating tensors.
 //
 // Like every operator, each returns a new row-major tensor on its input's device. Given `out`, of
 // the result's shape and dtype, it writes there instead and returns a view of it. `out` may have

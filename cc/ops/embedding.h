@@ -1,4 +1,4 @@
-// Looking up rows of a float32 or float64 table. The indices are int64 or int32, on the table's
+// Looking up rows of a floating table. The indices are int64 or int32, on the table's
 // device. They are checked on the host, so a call on a GPU waits for the context's stream.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Softmax and layer norm of float32 or float64 tensors. A row's result has the same bits whatever
+// Softmax and layer norm of floating tensors. A row's result has the same bits whatever
 // the other rows are. `out` is as in elementwise.h.
 #pragma once
 
@@ -25,6 +25,7 @@ SAMEBITS_API Tensor log_softmax_backward(Context& context, const TensorView& gra
 
 // (x - mean) / sqrt(variance + eps) * weight + bias over the last dims, which must be
 // `normalized_shape`. So must the shapes of `weight` and `bias`. The variance is the biased one.
+// Beside an input in half precision, `weight` and `bias` may be float32.
 SAMEBITS_API Tensor layer_norm(Context& context, const TensorView& input,
                                const Dims& normalized_shape, const OptionalView& weight = {},
                                const OptionalView& bias = {}, double eps = 1e-5,
@@ -43,7 +44,7 @@ LayerNormResults layer_norm_with_moments(Context& context, const TensorView& inp
 
 struct LayerNormGradients {
   Tensor input;
-  Tensor weight;  // Undefined unless asked for.
+  Tensor weight;  // Undefined unless asked for. Both have the dtype of any weight.
   Tensor bias;
 };
 

@@ -1,4 +1,4 @@
-// One fused step of an optimizer, on one float32 or float64 parameter. The options are PyTorch's.
+// One fused step of an optimizer, on one floating parameter. The options are PyTorch's.
 //
 // Unlike other operators these write in place: to the parameter and to the state, which must have
 // its shape and share no memory. A call that throws for a bad argument has changed nothing.

@@ -1,4 +1,4 @@
-// Random numbers in float32 or float64, from Philox4x32-10. An element depends only on the key, the
+// Random numbers of any floating dtype, from Philox4x32-10. An element depends only on the key, the
 // dtype and its row-major position. `out` is as in elementwise.h.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Recurrent layers over float32 or float64 tensors: the LLTM, the LSTM and the GRU.
+// Recurrent layers over floating tensors: the LLTM, the LSTM and the GRU.
 //
 // A sequence's outputs, final state and input gradients have the same bits alone or in any batch,
 // padded or packed, and (in one direction) whole or cut into calls of any length.

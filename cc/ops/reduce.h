@@ -1,4 +1,4 @@
-// Sums of float32 or float64 tensors, in one fixed order that docs/numerics.md gives. It depends on
+// Sums of floating tensors, in one fixed order that docs/numerics.md gives. It depends on
 // the row-major position within the reduced dims alone: not on the other dims, on the strides or on
 // trailing zeros. `out` is as in elementwise.h.
 #pragma once

@@ -5,8 +5,10 @@
 #include <thread>
 #include <vector>
 
+#include "samebits/ops/arithmetic.h"
 #include "samebits/ops/elementwise.h"
 #include "samebits/ops/memory.h"
+#include "samebits/ops/reduce.h"
 
 namespace samebits {
 namespace {
@@ -32,6 +34,15 @@ TEST(Check, EvaluatesItsMessageOnlyOnFailure) {
                                         DType::kBFloat16, " ", Device::cuda(1));
                        }),
             "op: 1 (2, 3) bfloat16 cuda:1");
+}
+
+TEST(HalfPrecision, IsComputedInFloat32AndRoundedOnce) {
+  Context context;
+  // 256, 1 and 1. In bfloat16, 256 + 1 would be 256.
+  const uint16_t bits[] = {0x4380, 0x3f80, 0x3f80};
+  const Tensor total = sum(context, TensorView(bits, DType::kBFloat16, {3}));
+  EXPECT_EQ(total.dtype, DType::kBFloat16);
+  EXPECT_EQ(*cast(context, total, DType::kFloat32).data_as<float>(), 258);
 }
 
 TEST(TensorView, SlicesShareMemory) {

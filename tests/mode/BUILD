@@ -59,3 +59,17 @@ samebits_py_binary(
         "@expecttest",
     ],
 )
+
+# Takes minutes, so it is no part of //...
+samebits_py_binary(
+    name = "opinfo_halves",
+    srcs = [
+        "opinfo_halves.py",
+        "opinfo_samples.py",
+    ],
+    tags = ["manual"],
+    deps = [
+        "//python/samebits",
+        "@expecttest",
+    ],
+)

@@ -7,6 +7,7 @@ from unittest import mock
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -18,7 +19,7 @@ from samebits._lowerings.table import TABLE
 from samebits._mode import keys, running
 from samebits._torch import private
 from tests import bits
-from tests.mode import samples, settings
+from tests.mode import models, samples, settings
 from tests.mode.spy import Spy
 
 HALVES = (torch.bfloat16, torch.float16)
@@ -249,6 +250,30 @@ def test_a_norm_keeps_float32_parameters_and_statistics(norm, dtype):
     assert all(map(agrees, found, wide))
 
 
+@each_half
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize(
+    "call", ["layer_norm(x, [5])", "group_norm(x, 2)", "batch_norm(x, None, None, training=True)"]
+)
+def test_a_norms_tangent_has_its_results_dtype(call, dtype):
+    def tangent():
+        with forward_ad.dual_level():
+            x = forward_ad.make_dual(given["a"], given["b"])
+            return forward_ad.unpack_dual(eval(call, vars(functional) | {"x": x})).tangent
+
+    given = samples.inputs(dtype)
+    torch.testing.assert_close(samebits.reproducible()(tangent)(), tangent(), rtol=0.05, atol=0.05)
+
+
+def test_layer_norms_third_derivative_follows_its_statistics():
+    x = torch.tensor([0.75, 0], dtype=torch.float16, requires_grad=True)
+    with samebits.reproducible():
+        y = functional.layer_norm(x, [2], eps=0.25)
+        for _ in range(3):
+            (y,) = torch.autograd.grad(y[0], x, create_graph=True)
+    assert y[0].item() == pytest.approx(0.786432, abs=0.01)
+
+
 def test_a_mean_loss_counts_more_rows_than_float16_can():
     x = torch.zeros(70_000, 2, dtype=torch.float16, requires_grad=True)
     with samebits.reproducible():
@@ -365,3 +390,40 @@ def test_a_step_is_that_of_float32_rounded_once(kind, dtype):
     assert not same(found[0], param)
     assert all(is_half(x) for x in tree_leaves(found) if x.dim())
     assert all(map(agrees, tree_leaves(found), tree_leaves(wide)))
+
+
+@each_half
+@pytest.mark.parametrize("storage", ["half precision", "float32 under autocast"])
+@pytest.mark.parametrize("kind", ["gpt", "llama"])
+@samebits.reproducible()
+def test_sampled_log_probabilities_are_those_of_one_training_pass(kind, storage, dtype):
+    model = models.build(kind).eval()  # For its dropout alone.
+    model = model.to(dtype) if storage == "half precision" else model
+    tokens, present = torch.randint(models.SYMBOLS, (3, 125)), torch.ones(3, 125, dtype=torch.bool)
+    present[1, :7] = present[2, :120] = False
+    new, cache, one_by_one = tokens, {}, []
+    with torch.autocast("cpu", dtype, enabled=storage != "half precision"):
+        with torch.no_grad():
+            for _ in range(6):
+                one_by_one.append(model(new, present, cache)[:, -1].log_softmax(-1))
+                new = one_by_one[-1].exp().multinomial(1)
+                tokens = torch.cat([tokens, new], 1)
+                present = functional.pad(present, (0, 1), value=True)
+        at_once = model(tokens, present)[:, -7:-1].log_softmax(-1)
+    assert at_once.requires_grad and at_once.isfinite().all()
+    assert same(torch.stack(one_by_one, 1), at_once)
+
+
+@each_half
+@pytest.mark.parametrize("parameters", [None, torch.float32])
+def test_running_statistics_are_written_back(parameters, dtype):
+    def run(x, dtype):
+        layer = torch.nn.BatchNorm1d(4, dtype=dtype)
+        layer(x).backward(x)
+        return layer.running_mean, layer.running_var, layer.weight.grad
+
+    x = samples.inputs(dtype)["a"]
+    with samebits.reproducible():
+        found, wide = run(x, parameters or dtype), run(x.float(), torch.float32)
+    assert {each.dtype for each in found} == {parameters or dtype}
+    assert all(map(agrees, found, wide))

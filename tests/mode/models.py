@@ -30,6 +30,7 @@ class Attention(nn.Module):
             angles = (positions[:, None, :, None] * rates).repeat(1, 1, 1, 2)
             turned = lambda t: torch.cat([-t[..., 4:], t[..., :4]], -1)  # noqa: E731
             q, k = (each * angles.cos() + turned(each) * angles.sin() for each in (q, k))
+            q, k = q.to(v.dtype), k.to(v.dtype)
         if cache is not None:
             if self in cache:
                 k, v = (torch.cat(pair, 2) for pair in zip(cache[self], (k, v), strict=True))

@@ -101,10 +101,13 @@ def test_temporaries_are_bounded():
             return next(int(s.split()[1]) for s in open("/proc/self/status") if s.startswith(key))
 
         x, index = torch.rand(4096, 4096), torch.randint(4096, (4096, 4096))
+        h, y = x.bfloat16(), x.bfloat16()
         for call in (
             "x.var(); x.var(0); x.std(1); x.topk(5); x.view(-1).topk(5); x.amax(0); x.argmax();"
             "x.scatter_add_(1, index, x[:1].clone().expand_as(x)); x.logsumexp(1); x.norm(3);"
-            "F.mse_loss(x, x); x.sum(dtype=torch.float64); x.prod(1); x.nansum(); x.T.sum()"
+            "F.mse_loss(x, x); x.sum(dtype=torch.float64); x.prod(1); x.nansum(); x.T.sum();"
+            "h.sum(0); h.var(); h.norm(); h.amax(1); h.logsumexp(1); h.mul_(h); F.mse_loss(h, h);"
+            "samebits.softmax(h, 0, out=y); samebits.cross_entropy(h, index[0])"
         ).split(";"):
             with samebits.reproducible():
                 open("/proc/self/clear_refs", "w").write("5")
@@ -113,5 +116,5 @@ def test_temporaries_are_bounded():
                 print(call.strip(), (status("VmHWM") - before) // 1024)
     """
     lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
-    assert len(lines) == 15
+    assert len(lines) == 24
     assert not [line for line in lines if int(line.split()[-1]) > 16]  # The tensor is 64 MiB.

@@ -1,6 +1,7 @@
 #include "samebits/cpu/simd/map.h"
 
 #include "samebits/cpu/simd/halves.h"
+#include "samebits/cpu/simd/prefetch.h"
 #include "samebits/cpu/simd/vec.h"
 #include "samebits/numerics/elements.h"
 #include "samebits/numerics/pointwise.h"
@@ -83,11 +84,14 @@ template <class To, class From>
   int64_t i = 0;
   if constexpr (numerics::kIsHalf<From> && std::is_same_v<To, float>) {
     for (; i + kStep <= count; i += kStep) {
+      prefetch(from + i, 1024);  // The program's steps come between two blocks' loads.
       Register<float>::store(Halves<From>::load_exactly(from + i), to + i);
     }
   } else if constexpr (numerics::kIsHalf<To> && std::is_same_v<From, float>) {
-    for (; i + kStep <= count; i += kStep)
+    for (; i + kStep <= count; i += kStep) {
+      prefetch(to + i, 1024);
       Halves<To>::store(Register<float>::load(from + i), to + i);
+    }
   }
   for (; i < count; ++i) to[i] = numerics::convert<To>(from[i]);
 }

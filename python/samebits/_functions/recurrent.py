@@ -34,9 +34,13 @@ def is_half(input: Tensor) -> bool:
     return input.dtype in HALVES and not torch.is_autocast_enabled(input.device.type)
 
 
+def _are_alike(input: Tensor, rest: Any) -> bool:
+    return all(each.dtype is input.dtype for each in _floating(rest))
+
+
 def rounded_once(run: Callable[..., Any], input: Tensor, *rest: Any) -> Any:
     """The results of run(input, *rest). In half precision, nothing is rounded between layers."""
-    if not is_half(input) or any(each.dtype is not input.dtype for each in _floating(rest)):
+    if not (is_half(input) and _are_alike(input, rest)):
         return run(input, *rest)
     return _converted(run(*_converted((input, *rest), "float32")), name_of(input.dtype))
 
@@ -51,18 +55,10 @@ def run_layers(
     p: float,
 ) -> Any:
     """The output and the final state of an "LSTM" or a "GRU", with dropout between its layers."""
-    return rounded_once(_run_layers, input, mode, layout, h0, c0, weights, p)
-
-
-def _run_layers(
-    input: Tensor,
-    mode: str,
-    layout: tuple[Any, ...],
-    h0: Any,
-    c0: Any,
-    weights: list[list[Any]],
-    p: float,
-) -> tuple[Tensor, list[Tensor]]:
+    if is_half(input) and _are_alike(input, (h0, c0, weights)):
+        return rounded_once(
+            lambda x, *rest: run_layers(mode, x, layout, *rest), input, h0, c0, weights, p
+        )
     layers, directions = len(weights), 1 if weights[0][len(WEIGHTS)] is None else 2
 
     def by_layer(name: str, state: Tensor | None) -> Any:

@@ -149,7 +149,7 @@ STORE_NUMBERS = frozenset(
 
 def numbers_fit_half(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     """As `numbers_fit`, for a call with an argument in half precision."""
-    dtype = kwargs.get("dtype") or getattr(kwargs.get("out", args[0]), "dtype", None)
+    dtype: Any = kwargs.get("dtype") or getattr(kwargs.get("out", args[0]), "dtype", None)
     for number in args if dtype in HALVES else ():
         if type(number) in (int, float) and torch.finfo(dtype).max < abs(number) < math.inf:
             raise BadValueError(f"{name}: the value {number} does not fit {name_of(dtype)}")

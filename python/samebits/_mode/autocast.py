@@ -56,7 +56,7 @@ _TORCHS = {device: private.key_named(f"Autocast{device.upper()}") for device in 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.weights = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self.weights: Any = WeakIdKeyDictionary()
 
 
 _THREAD = _Thread()

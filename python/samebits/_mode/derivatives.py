@@ -7,7 +7,7 @@ autograd, and gives its node a hook if there is something to mend.
 import functools
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from torch.autograd import forward_ad
 
 from samebits._lowerings.batch_norm import along_channels, other_dims
 from samebits._lowerings.moments import FAR, LIMITS
+from samebits._lowerings.operands import HALVES, WORDS
 from samebits._torch import private
 
 Tensors = Sequence[Any]
@@ -226,12 +227,20 @@ def _with_moving_tangent(
 ) -> Any:
     """Likewise for forward mode's tangent, which keeps its value and takes another's graph."""
     primal, tangent = _unpack_dual(results[0])
-    if tangent is None or primal.dtype not in LIMITS:
+    if tangent is None or primal.dtype not in WORDS:
         return results
     mean, scale = _following(input, dims, *moments)
     other = (input - mean) * scale * (1 if weight is None else weight)
     other = _unpack_dual(other if bias is None else other + bias).tangent
-    return _make_dual(primal, tangent.detach() - (other.detach() - other)), *results[1:]
+    tangent = tangent.detach() - (other.detach() - other)
+    return _make_dual(primal, tangent.to(primal.dtype)), *results[1:]
+
+
+def _with_rounded_tangent(results: Tensors, *_: Any) -> Any:
+    """From statistics in float32, torch's formula gives a result in half precision a wider one."""
+    if results[0].dtype not in HALVES or (dual := _unpack_dual(results[0])).tangent is None:
+        return results
+    return _make_dual(dual.primal, dual.tangent.to(dual.primal.dtype)), *results[1:]
 
 
 def _layer_norm(
@@ -243,17 +252,19 @@ def _layer_norm(
 def _batch_norm(results: Tensors, input: Tensor, *rest: Any) -> Any:
     is_training = rest[4]
     if not (is_training and private.is_in_forward_mode()):
-        return results
+        return _with_rounded_tangent(results)
     of_channels = along_channels(input, *rest[:2], *results[1:])
     return _with_moving_tangent(results, input, other_dims(input), *of_channels)
 
 
-def _when_recorded(amendment: Callable[..., None]) -> Callable[..., Any]:
+def _when_recorded(
+    amendment: Callable[..., None], dtypes: Container[Any] = LIMITS
+) -> Callable[..., Any]:
     def amend(result: Any, /, *args: Any, **kwargs: Any) -> Any:
         if torch.is_grad_enabled():
             results = result if isinstance(result, tuple) else (result,)
             first = next((each for each in results if each is not None), args[0])
-            is_covered = first.dtype in LIMITS and args[0].dtype in LIMITS and not first.is_meta
+            is_covered = first.dtype in dtypes and args[0].dtype in dtypes and not first.is_meta
             if is_covered and first is not args[0] and first.grad_fn is not None:
                 amendment(results, *args, **kwargs)
         return result
@@ -266,9 +277,10 @@ _NORMS = "Scalar ScalarOpt_dim ScalarOpt_dtype ScalarOpt_dim_dtype"
 # By overload. Each takes a call's result and then its arguments, and returns the result.
 AMENDMENTS: dict[str, Callable[..., Any]] = {
     "native_layer_norm": _layer_norm,
-    "native_layer_norm_backward": _when_recorded(_layer_norm_backward),
+    "native_layer_norm_backward": _when_recorded(_layer_norm_backward, WORDS),
+    "native_group_norm": _with_rounded_tangent,
     "native_batch_norm": _batch_norm,
-    "native_batch_norm_backward": _when_recorded(_batch_norm_backward),
+    "native_batch_norm_backward": _when_recorded(_batch_norm_backward, WORDS),
     "dist": _when_recorded(_dist),
     "linalg_vector_norm": _when_recorded(_norm),
     **{f"norm.{each}": _when_recorded(_norm) for each in _NORMS.split()},

@@ -117,7 +117,7 @@ class Overload:
 
     def _lowering(self, in_half: bool) -> Callable[..., Any]:
         rule = self.rule
-        run = rule and (rule.halves if in_half and callable(rule.halves) else rule.run)
+        run: Any = rule and (rule.halves if in_half and callable(rule.halves) else rule.run)
         if rule is None or run is None:
             detail = "for floating-point numbers" if rule is not None and rule.integers else ""
 

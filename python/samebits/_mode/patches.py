@@ -85,9 +85,13 @@ def _followed(name: str, after: Callable[[], None]) -> tuple[str, Any, Any]:
 
 
 _OF_AUTOCAST = [
-    _followed("set_autocast_enabled", autocast.follow),
-    _followed("set_autocast_cpu_enabled", autocast.follow),
-    _followed("clear_autocast_cache", autocast.forget_weights),
+    _followed(name, after)
+    for name, after in (
+        ("set_autocast_enabled", autocast.follow),
+        ("set_autocast_cpu_enabled", autocast.follow),  # Which is deprecated.
+        ("clear_autocast_cache", autocast.forget_weights),
+    )
+    if hasattr(torch, name)
 ]
 
 

@@ -68,8 +68,8 @@ def reproducible(*, strict: bool = True) -> _Block:
     """Runs torch's operators on samebits, so that a model gives the same bits everywhere.
 
     It covers forward, backward, initialisation, sampling, and the steps of torch's SGD, Adam and
-    AdamW, in float32 and float64. It holds for the calling thread, and serves as a decorator too.
-    docs/reproducible.md has its limits.
+    AdamW, in float32, float64, bfloat16 and float16, and under autocast. It holds for the calling
+    thread, and serves as a decorator too. docs/reproducible.md has its limits.
 
     Args:
         strict: Whether an operator, dtype or option that is not covered is an error. If not, torch
