@@ -73,7 +73,7 @@ def _classifiers():
     yield "ResNet-50 logits", _outputs(model, _logits, _images(2, 224))
     x, labels, losses = _images(4, 64), torch.arange(4), []
     with samebits.reproducible():
-        optimizer = torch.optim.SGD(model.train().parameters(), lr=0.003, momentum=0.9)
+        optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-3)
         for _ in range(10):
             loss = model(x, labels=labels).loss
             optimizer.zero_grad()
