@@ -18,6 +18,7 @@ using numerics::kGroup;
 using numerics::kLeaf;
 
 constexpr int kDims = Patches::kAxes - 1;
+constexpr int64_t kMostSums = int64_t{1} << 24;  // That wait in scratch memory.
 
 // A position, a tap or their sum. Coordinates wrap around, so one comparison finds any padding.
 struct Place {
@@ -369,7 +370,6 @@ void convolve(Context& context, const ConvolutionJob& job) {
   }
 
   constexpr int64_t kMostSpans = 65535;
-  constexpr int64_t kMostSums = int64_t{1} << 24;
   const int64_t most = smaller(kMostSpans, kMostSums / outputs);
   int64_t span = ceil_div(whole.k, kLeaf) <= most ? kLeaf : kGroup;
   if (blocks >= 2 * processors || whole.k < 4 * kLeaf || ceil_div(whole.k, span) > most) {
@@ -402,7 +402,21 @@ void convolve(Context& context, const ConvolutionJob& job) {
 }  // namespace
 
 void run(Context& context, const ConvolutionJob& job) {
-  visit_floating(job.dtype, [&]<class T>(T) { convolution::convolve<T>(context, job); });
+  // Long sums in half precision pass through scratch memory, so they go a few samples at a time.
+  const int64_t samples = job.result.axes[0].positions;
+  const bool waits =
+      !job.over_positions && job.result.dtype != job.dtype && job.depth() > numerics::kGroup;
+  const int64_t each = job.groups * job.rows() / samples * job.columns();
+  const int64_t count = waits ? larger(convolution::kMostSums / each, 1) : samples;
+  ConvolutionJob part = job;
+  for (int64_t first = 0; first < samples; first += count) {
+    for (Patches* const patches : {&part.a, &part.result}) {
+      if (!waits) break;
+      patches->axes[0].start = first;
+      patches->axes[0].positions = smaller(count, samples - first);
+    }
+    visit_floating(job.dtype, [&]<class T>(T) { convolution::convolve<T>(context, part); });
+  }
 }
 
 }  // namespace samebits::cuda

@@ -46,7 +46,7 @@ class Depthwise {
                         static_cast<double>(job_.groups * (taps_ + 4));
     int tasks = count_tasks(context_.threads(), work, kProductGrain);
     const int64_t unit = kAlignment / sizeof(T);
-    const int64_t most = kTileBytes / sizeof(T) / halos_.pixels() / unit * unit;
+    const int64_t most = larger(kTileBytes / sizeof(T) / halos_.pixels() / unit, 1) * unit;
     // The chains of a weight's gradient run through every tile.
     const int64_t tiles = job_.over_positions ? 1 : halos_.tiles();
     int64_t blocks = ceil_div(job_.groups, most);
@@ -169,14 +169,18 @@ class Depthwise {
 }  // namespace
 
 bool run_depthwise(Context& context, const ConvolutionJob& job) {
-  constexpr int64_t kLeastGroups = 4;
+  constexpr int64_t kLeastGroups = 3;
   const Patches& input = job.over_positions ? job.b : job.a;
   const int64_t filters = job.over_positions ? job.rows() : job.columns();
   if (input.channels != 1 || filters != 1 || job.groups < kLeastGroups || job.depth() == 0 ||
-      (!job.over_positions && job.depth() > kLeaf)) {
+      (!job.over_positions && job.depth() > kGroup)) {
     return false;
   }
-  const Halos halos(input, kTilePixels, kTilePixels);
+  Halos halos(input, kTilePixels, kTilePixels);
+  // Wide windows take larger tiles of fewer lanes.
+  if (halos.tiles() == 0 || 8 * halos.positions() < smaller(halos.pixels(), input.positions())) {
+    halos = Halos(input, 16 * kTilePixels, 16 * kTilePixels);
+  }
   if (halos.tiles() == 0) return false;
   visit_floating(job.dtype, [&]<class T>(T) { Depthwise<T>(context, job, input, halos).run(); });
   return true;

@@ -194,11 +194,57 @@ struct ErfBackward : Pointwise<2> {
   }
 };
 
+namespace detail {
+
+// Below this, a rounded quotient is within one of the true one.
+inline constexpr float kShortQuotient = 0x1p20F;
+
+// For magnitudes with a short quotient.
+template <class V>
+SAMEBITS_INLINE V short_remainder(V a, V b) {
+  const V rest = fma(-nearest_integer(a / b), b, a);
+  return select(a < b, a, select(rest < V(0), rest + b, rest));
+}
+
+// Long division, by multiples of b.
+template <std::floating_point T>
+SAMEBITS_INLINE T long_remainder(T a, T b) {
+  T multiple = b;
+  while (b > 0 && multiple * kShortQuotient < a && is_finite(a)) multiple *= kShortQuotient;
+  for (; multiple > b; multiple *= 1 / kShortQuotient) a = short_remainder(a, multiple);
+  return short_remainder(a, b);
+}
+
+}  // namespace detail
+
+// The remainder of a truncating division, which is exact and has the sign of a.
+struct Remainder : Pointwise<2> {
+  static constexpr const char* kName = "fmod";
+  static constexpr bool kIsLong = true;
+
+  template <class V>
+  SAMEBITS_INLINE static V apply(V a, V b) {
+    if constexpr (std::floating_point<V>) {
+      return copysign(detail::long_remainder(abs(a), abs(b)), a);
+    } else {
+      Lane<V> lanes[2][V::kSize];
+      select(abs(b) * V(detail::kShortQuotient) < abs(a), V(1), V(0)).store(lanes[0]);
+      int long_ones = 0;
+      for (const auto lane : lanes[0]) long_ones += lane > 0 ? 1 : 0;
+      if (long_ones == 0) return copysign(detail::short_remainder(abs(a), abs(b)), a);
+      a.store(lanes[0]);
+      b.store(lanes[1]);
+      for (int i = 0; i < V::kSize; ++i) lanes[0][i] = apply(lanes[0][i], lanes[1][i]);
+      return V::load(lanes[0]);
+    }
+  }
+};
+
 using PointwiseFormulas =
     TypeList<Add, Subtract, Multiply, Divide, MultiplyAdd, Lerp, Sqrt, ReciprocalSqrt, CopySign,
              Round, Floor, Maximum, Minimum, Less, LessOrEqual, Equal, Where, Exp, Expm1, Tanh,
              Sigmoid, Elu, Log, Erf, Log1p, Log2, Log10, Power, Exp2, Sin, Cos, Erfinv,
              MagnitudePower, Gelu, GeluTanh, Silu, TanhBackward, SigmoidBackward, ErfBackward,
-             GeluBackward, GeluTanhBackward, SiluBackward, ThresholdBackward, Clamp>;
+             GeluBackward, GeluTanhBackward, SiluBackward, ThresholdBackward, Clamp, Remainder>;
 
 }  // namespace samebits::numerics

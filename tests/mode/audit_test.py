@@ -45,18 +45,18 @@ class AuditTest(parameterized.TestCase):
             with samebits.reproducible():
                 for _ in range(times):
                     line = next_line()
-                    x = (x.lgamma() // 3).exp()
+                    x = x.lgamma().cummax(0)[0].exp()
             return x, line
 
         report = samebits.audit(function, torch.ones(2), times=2)
         x, line = report.result
         self.assertEqual(
             report.gaps,
-            [("aten.lgamma", "", line), ("aten.floor_divide", "for floating-point numbers", line)],
+            [("aten.lgamma", "", line), ("aten.cummax", "for floating-point numbers", line)],
         )
         self.assertEqual(
             [step.operator for step in report.steps],
-            ["aten.lgamma", "aten.floor_divide", "aten.exp"] * 2,
+            ["aten.lgamma", "aten.cummax", "aten.exp"] * 2,
         )
         self.assertIn(f"aten.lgamma is not covered ({line})", str(report))
         assert_same(x, torch.ones(2))

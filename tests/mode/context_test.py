@@ -67,8 +67,8 @@ class ContextTest(parameterized.TestCase):
             "torch.choose_qparams_optimized(x[0], 2, 9, 0.1, 8)",
             "aten.choose_qparams_optimized is not covered",
         ),
-        ("x // 2", "aten.floor_divide is not covered for floating-point numbers"),
-        ("x.div(2, rounding_mode='floor')", "aten.div is not covered with rounding_mode='floor'"),
+        ("x.cummax(0)", "aten.cummax is not covered for floating-point numbers"),
+        ("x.round(decimals=19)", "aten.round is not covered with more than 18 decimals"),
         ("torch.optim.RMSprop([x]).step()", "RMSprop.step is not covered"),
     )
     def test_gap(self, call, message):

@@ -1,5 +1,6 @@
 """Convolutions in the mode: their order, what an output does not depend on, and their errors."""
 
+import copy
 import random
 import resource
 import subprocess
@@ -156,6 +157,17 @@ def test_padding_modes_and_batches(mode, shape):
     tensors = [torch.randn(shape), layer.weight, layer.bias]
     ours = samebits.reproducible()(with_gradients)(run, tensors)
     torch.testing.assert_close(ours, with_gradients(run, tensors), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
+@samebits.reproducible()
+def test_a_trace_records_the_layers_and_runs_them_once():
+    model = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 3), torch.nn.BatchNorm2d(3))
+    eager, (x, y) = copy.deepcopy(model), torch.randn(2, 2, 3, 6, 6)
+    traced = torch.jit.trace(model, x, check_trace=False)
+    eager(x)
+    assert_same(model[1].running_var, eager[1].running_var)
+    assert_same(traced(y), eager(y))
 
 
 @pytest.mark.parametrize("transposed", [False, True])

@@ -26,6 +26,7 @@ def test_storage_can_be_resized():
     [
         ("nn.LSTM(1, 4, batch_first=True)(ones(2, 3, 1))[0]", (4, 8, 1)),
         ("nn.GRU(1, 4, batch_first=True)(ones(2, 3, 1))[0]", (4, 8, 1)),
+        ("ones(2, 3).T.addr(ones(3), ones(2))", (1, 3)),
         ("ones(2, 3).T.sort().values", (1, 3)),
         ("ones(2, 3).T + ones(2, 1, 1)", (6, 1, 3)),
         ("ones(1, 3, 4, 5).to(memory_format=channels_last) + ones(2, 1, 1, 1)", (60, 1, 15, 3)),

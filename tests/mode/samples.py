@@ -27,6 +27,7 @@ _FUNCTIONS = """
     a.erf(); unit.erfinv(); a.tanh(); a.sigmoid(); (a * 1024).sin(); a.cos(); unit.tan(); a.exp2()
     a + b; a.add(v, alpha=0.3); a - 0.1; a.sub(b, alpha=2); 1 - a; a * b; a / pos; 3 / pos; -a
     a.abs(); a.sign(); a.sgn(); a.copysign(b); a.frac(); a.div(pos, rounding_mode="trunc")
+    (a * 9).fmod(b); (a * 9) % b; 5 % pos; a.detach() // 0.3; (a * 9).div(b, rounding_mode="floor")
     (a * 9).round(); a.round(decimals=1); a.floor(); a.ceil(); a.trunc()
     a.addcmul(b, c, value=0.3); a.addcdiv(b, pos, value=-2); a.lerp(b, 0.3); a.lerp(b, unit)
     a.maximum(b); a.minimum(v); a.clamp(-1, 0.5); a.clamp(min=b); a.clamp_min(0.1); a.clamp_max(b)
@@ -126,6 +127,7 @@ _CONVOLUTIONS = """
     F.batch_norm(a, None, None, v[:4], v[1:], True); F.instance_norm(a, weight=v[:4])
     F.batch_norm(a, v[:4].detach(), pos[0, 0, :4].detach(), m[0], m[1])
     tracked(a, m[0], pos[0, 0, :4]); F.batch_norm(m[:0], None, None, v[:4], None, True)
+    torch.ops.aten._native_batch_norm_legit_functional(m.T, v, v, *unit[0, :2].data, 1, 1, 1)[0]
     torch._native_batch_norm_legit(m, None, None, True, 0.1, 1e-5)[0]
     torch._native_batch_norm_legit_no_training(m.T, v, v, *pos[0, :2].detach(), 0.1, 1e-5)[0]
 """

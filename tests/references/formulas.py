@@ -35,6 +35,7 @@ EXACT = {
     "lerp": _lerp,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "copysign": np.copysign,
+    "fmod": np.fmod,
     "round": np.rint,
     "floor": np.floor,
     "maximum": lambda a, b: _with_nans(a, b, np.where(a < b, b, a)),

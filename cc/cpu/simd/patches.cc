@@ -4,6 +4,7 @@
 #include "samebits/cpu/simd/transpose.h"
 #include "samebits/cpu/simd/vec.h"
 #include "samebits/kernels/range.h"
+#include "samebits/numerics/dot.h"
 
 namespace samebits::cpu::SAMEBITS_ISA {
 namespace {
@@ -125,15 +126,28 @@ template <class T>
       SAMEBITS_UNROLL for (int i = 0; i < kChains; ++i) {
         sums[i] = dots.resume ? at.load(dots.sums.at(row(i), 0)) : V(0);
       }
-      for (int64_t j = 0; j < dots.depth; ++j) {
-        const V factor = at.load(dots.factors.at(j, 0));
-        const int64_t step = dots.steps[j];
+      V totals[kChains] = {};
+      for (int64_t j = 0;;) {
+        const bool is_first = j == 0;
+        for (const int64_t end = smaller(j + numerics::kLeaf, dots.depth); j < end; ++j) {
+          const V factor = at.load(dots.factors.at(j, 0));
+          const int64_t step = dots.steps[j];
+          SAMEBITS_UNROLL for (int i = 0; i < kChains; ++i) {
+            sums[i] = fma(factor, at.load(values[i] + step), sums[i]);
+          }
+        }
+        if (!is_first) {
+          SAMEBITS_UNROLL for (int i = 0; i < kChains; ++i) sums[i] = totals[i] + sums[i];
+        }
+        if (j == dots.depth) break;
         SAMEBITS_UNROLL for (int i = 0; i < kChains; ++i) {
-          sums[i] = fma(factor, at.load(values[i] + step), sums[i]);
+          totals[i] = sums[i];
+          sums[i] = V(0);
         }
       }
       if (dots.finish) {
-        // A leaf can underflow to -0. Adding +0 to the bias instead of the leaf gives the same sum.
+        // Leaves can underflow to -0. Adding +0 to the bias instead of the first gives the same
+        // sum.
         const V bias = dots.bias != nullptr ? at.load(dots.bias) + V(0) : V(0);
         SAMEBITS_UNROLL for (V& sum : sums) sum = numerics::canonical(sum + bias);
       }

@@ -12,7 +12,8 @@ namespace samebits::cpu {
 SAMEBITS_DECLARE_PER_ISA(template <class T> void copy_block(Matrix<const T> from, Matrix<T> to,
                                                             int64_t rows, int64_t columns));
 
-// A leaf, or part of one, for each of `count` rows and `width` lanes:
+// Part of a leaf, or a whole dot product of one group at most, for each of `count` rows and `width`
+// lanes:
 //   sums[i][lane] = Σ_j factors[j][lane] * values[starts[i] + steps[j] + lane]
 template <class T>
 struct LaneDots {

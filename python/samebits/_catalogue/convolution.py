@@ -41,6 +41,8 @@ _LAYERS = {
     "patches": _Layer((2, 3, 8, 12), (17, 3, 4, 4), (2, 17, 2, 3), (4,)),
     "large tiles": _Layer((1, 2, 13, 21), (70, 2, 1, 2), (1, 70, 13, 20)),
     "deep": _Layer((1, 460, 2, 2), (8, 460, 3, 3), (1, 8, 2, 2), padding=(1,)),
+    "deep and wide": _Layer((1, 2050, 194), (8, 2050, 2), (1, 8, 193)),
+    "deep and long": _Layer((1, 2, 3600), (1, 2, 2050), (1, 1, 776), (2,)),
     "uneven": _Layer((2, 4, 7, 9), (6, 2, 2, 3), (2, 6, 3, 9), (3, 1), (1, 2), (1, 2), groups=2),
     "long": _Layer((2, 2, 4200), (3, 2, 2), (2, 3, 4191), dilation=(9,)),
     "volume": _Layer((2, 3, 3, 4, 5), (9, 3, 2, 3, 2), (2, 9, 4, 2, 3), (1, 2, 2), (1,)),
@@ -48,6 +50,7 @@ _LAYERS = {
     "depthwise/2": _Layer((1, 5, 131, 130), (5, 1, 3, 2), (1, 5, 66, 66), (2,), (1,), groups=5),
     "depthwise, long": _Layer((1, 4, 1300), (4, 1, 4), (1, 4, 1303), padding=(3,), groups=4),
     "depthwise, far": _Layer((1, 4, 1300), (4, 1, 2), (1, 4, 100), dilation=(1200,), groups=4),
+    "depthwise, too far": _Layer((1, 3, 17005), (3, 1, 2), (1, 3, 5), dilation=(17000,), groups=3),
     "depthwise, wide": _Layer((1, 4, 12, 12), (4, 1, 12, 11), (1, 4, 1, 2), groups=4),
     "depthwise volume": _Layer((1, 4, 3, 30, 31), (4, 1, 2, 2, 2), (1, 4, 2, 29, 30), groups=4),
     "transposed 5×5/2": _Layer(
@@ -83,7 +86,12 @@ def cases() -> Iterator[Case]:
     """The family's cases."""
     for dtype in FLOATS:
         for name, layer in _LAYERS.items():
+            if name.startswith("deep and"):  # The GPU's sums of several groups, in one block.
+                if dtype == "float32":
+                    yield Case("_convolution", dtype, name, partial(_forward, layer, "plain"))
+                continue
             kinds = ["plain", "channels last"]
+            kinds += ["specials"] if name in ("3×3", "deep") else []
             if name in ("uneven", "depthwise"):
                 kinds += ["sliced", "reversed", "gapped", "unaligned", "specials", "tiny"]
             for kind in kinds:

@@ -15,7 +15,7 @@ Arguments = tuple[Any, ...]
 _FORMULAS = {
     1: "exp2 rsqrt round floor log1p log2 log10 sin cos erfinv gelu gelu_tanh silu",
     2: "subtract copysign maximum minimum less less_or_equal equal pow gelu_backward"
-    " gelu_tanh_backward silu_backward",
+    " gelu_tanh_backward silu_backward fmod",
     3: "multiply_add lerp threshold_backward clamp",
 }
 

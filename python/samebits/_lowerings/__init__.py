@@ -24,7 +24,6 @@ from samebits._lowerings import (  # noqa: F401
     random,
     recurrent,
     reductions,
-    remainders,
     resampling,
     sampling,
     scaling,

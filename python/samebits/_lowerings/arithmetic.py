@@ -90,15 +90,41 @@ def _rsub(input: Any, other: Any, alpha: Any = 1) -> Any:
 _divide_truncating = Formula(lambda a, b: _truncated(a / b))
 
 
+def _truncates_upward(rest: Value, b: Value) -> Value:
+    return ((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))
+
+
+@Formula
+def _modulo(a: Value, b: Value) -> Value:
+    rest = a.fmod(b)
+    return where(_truncates_upward(rest, b), rest + b, rest)
+
+
+@Formula
+def _divide_flooring(a: Value, b: Value) -> Value:
+    """From the exact remainder, as `a / b` may round up to an integer."""
+    rest = a.fmod(b)
+    quotient = (a - rest) / b - _truncates_upward(rest, b)
+    whole = quotient.floor()
+    return where(b.equals(0), a / b, (whole + (quotient - whole > 0.5)).copysign(a / b))
+
+
+lowers("fmod", integers=True)(single("fmod", 2))
+lowers("remainder", integers=True)(_modulo)
+lowers("floor_divide", integers=True)(_divide_flooring)
+
+
 @lowers("div", halves=True)
 def _div(input: Any, other: Any, *, rounding_mode: str | None = None, into: Target = None) -> Any:
     if rounding_mode is None:
         return step("divide", input, other, into=into)
     if not torch.result_type(input, other).is_floating_point:
         return torch.div(input, other, rounding_mode=rounding_mode)
-    if rounding_mode != "trunc":
-        raise NotCoveredError(f"with rounding_mode={rounding_mode!r}")
-    return _divide_truncating(input, other, into=into)
+    if rounding_mode not in ("trunc", "floor"):
+        raise BadValueError(f"div: rounding_mode must be 'trunc' or 'floor', got {rounding_mode!r}")
+    return (_divide_truncating if rounding_mode == "trunc" else _divide_flooring)(
+        input, other, into=into
+    )
 
 
 def _adding(name: str, formula: Formula, **traits: bool) -> None:

@@ -186,6 +186,12 @@ def _declared(input: Tensor, weight: Any, bias: Any, *rest: Any) -> Any:
     return _native(input, weight, bias, *[None, None, *rest][-5:])
 
 
+@lowers("_native_batch_norm_legit_functional")
+def _functional(input: Tensor, weight: Any, bias: Any, *rest: Any) -> Any:
+    running = rest[0].clone(), rest[1].clone()
+    return *_native(input, weight, bias, *[*running, *rest[2:]]), *running
+
+
 @lowers("_native_batch_norm_legit_no_training")
 def _declared_evaluation(input: Tensor, *rest: Any) -> Any:
     return _native(input, *[*rest[:4], False, *rest[4:]])
@@ -247,7 +253,9 @@ def _backward(
     else:
         scale = _slope(_flat(running_var), eps, 1)
         if wanted[0]:
-            of_input = _times(grad, *along_channels(input, _times(scale, weight)))
+            # The line through zero, with an offset of −0, is the product alone.
+            slope = _times(scale, weight)
+            of_input = raw["_channel_lines"](grad, last, None, torch.zeros_like(slope), slope)
         if wanted[1] or wanted[2]:
             of_bias, products = sums(None, _flat(running_mean), grad)
             of_weight = _times(products, scale)

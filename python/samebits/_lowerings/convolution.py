@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from samebits._core.errors import BadValueError
 from samebits._core.native import raw
 from samebits._lowerings.formats import is_channels_last
 from samebits._lowerings.table import lowers
+from samebits._torch import private
 
 Sizes = Sequence[int]
 
@@ -17,7 +19,11 @@ Sizes = Sequence[int]
 def _convolution(input: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Any:
     """The options end with `groups`, and then any settings for cuDNN."""
     channels_last = is_channels_last(input) or is_channels_last(weight)
-    return raw["_convolution"](input, weight, bias, *options[:6], channels_last)
+    result = raw["_convolution"](input, weight, bias, *options[:6], channels_last)
+    if private.is_tracing():  # The tracer passes over `convolution`, to record what that calls.
+        recorded = torch.convolution(input, weight, bias, *options[:6])
+        private.set_traced_value(result, private.traced_value_of(recorded))
+    return result
 
 
 @lowers("convolution_backward", halves=True)

@@ -84,6 +84,8 @@ def _traced(op: Any, kernel: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _above_autograd(overload: Overload, kernel: Any) -> Callable[..., Any]:
+    writes = overload.name.endswith(("_", "batch_norm"))  # So it must not run twice.
+
     def run(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         # vmap and its kin come next, and break these operators up in their own ways.
         if private.are_transforms_active() and keys.has(_TRANSFORMS):
@@ -93,7 +95,7 @@ def _above_autograd(overload: Overload, kernel: Any) -> Callable[..., Any]:
                 return suspended(overload.op)(*args, **kwargs)
         if keys.has(_NESTED):  # Whose own kernel calls it again, on the values.
             return overload.op.redispatch(keys.remove(_UPPER), *args, **kwargs)
-        function = traced if private.is_tracing() and not overload.name.endswith("_") else kernel
+        function = traced if private.is_tracing() and not writes else kernel
         if private.is_autocasting():
             return autocast.apply(overload, function, args, kwargs)
         return function(*args, **kwargs)
