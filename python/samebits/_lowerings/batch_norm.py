@@ -52,7 +52,8 @@ def _check(input: Tensor, training: bool, *of_channels: Tensor | None) -> None:
 @lowers("batch_norm", early=True, halves=True)
 def _batch_norm(input: Tensor, *rest: Any) -> Any:
     """A GPU would hand it to cuDNN."""
-    if input.numel() and not rest[4] and rest[2] is not None and rest[3] is not None:
+    evaluates = not rest[4] and rest[2] is not None and rest[3] is not None
+    if evaluates and input.numel() and not private.is_in_forward_mode():
         # The same, but that no derivative of it needs amending, which makes it cheaper to call.
         return private.evaluate_batch_norm(input, *rest[:4], *rest[5:7])[0]
     if input.numel():
