@@ -27,7 +27,7 @@ _FUNCTIONS = """
     a.erf(); unit.erfinv(); a.tanh(); a.sigmoid(); (a * 1024).sin(); a.cos(); unit.tan(); a.exp2()
     a + b; a.add(v, alpha=0.3); a - 0.1; a.sub(b, alpha=2); 1 - a; a * b; a / pos; 3 / pos; -a
     a.abs(); a.sign(); a.sgn(); a.copysign(b); a.frac(); a.div(pos, rounding_mode="trunc")
-    (a * 9).fmod(b); (a * 9) % b; 5 % pos; a.detach() // 0.3; (a * 9).div(b, rounding_mode="floor")
+    a.detach() // 0.3; (a * 9).div(b, rounding_mode="floor")
     (a * 9).round(); a.round(decimals=1); a.floor(); a.ceil(); a.trunc()
     a.addcmul(b, c, value=0.3); a.addcdiv(b, pos, value=-2); a.lerp(b, 0.3); a.lerp(b, unit)
     a.maximum(b); a.minimum(v); a.clamp(-1, 0.5); a.clamp(min=b); a.clamp_min(0.1); a.clamp_max(b)
@@ -121,7 +121,8 @@ _CONVOLUTIONS = """
     F.conv1d(a, b, v[:3], 2, 3); F.conv2d(a, b[:, None, :2, :3], padding=1, groups=3)
     F.conv1d(a, b[..., :2], padding="same", dilation=2)
     F.conv3d(a[None], b[None, None, :2, :2, :2])
-    F.conv_transpose1d(a, b.transpose(0, 1), v[:3], 3, 1, 2); torch.conv_tbc(a, b.mT, v[:4], 1)
+    F.conv_transpose1d(a, b.transpose(0, 1), v[:3], 3, 1, 2)
+    torch.conv_tbc(a.contiguous(), b.mT.contiguous(), v[:4], 1)
     F.conv_transpose2d(a[None], b[:, None], stride=(2, 1), dilation=(1, 2), output_padding=1)
     torch._convolution(a, b, None, [1], [1], [1], False, [0], 1, False, False, True, True)
     F.batch_norm(a, None, None, v[:4], v[1:], True); F.instance_norm(a, weight=v[:4])

@@ -145,7 +145,7 @@ class Diffusion(nn.Module):
         self.up = nn.Sequential(nn.Upsample(scale_factor=2, mode="bilinear"), block(WIDTH, WIDTH))
 
     def forward(self, x):
-        levels = _waves(torch.arange(len(x), device=x.device) * 250.0, 8)
+        levels = _waves(torch.arange(len(x), device=x.device).to(x.dtype) * 250, 8)
         early = self.first(x) + self.time(levels)[..., None, None]
         x = self.down(early)
         x = self.middle(x.flatten(2).mT).mT.reshape(x.shape)
