@@ -19,13 +19,21 @@ samebits_py_binary(
     deps = [":char_training"],
 )
 
-samebits_py_binary(
-    name = "compress",
-    srcs = [
-        "arithmetic_coder.py",
-        "compress.py",
-    ],
-    deps = ["//python/samebits"],
+samebits_py_library(
+    name = "arithmetic_coder",
+    srcs = ["arithmetic_coder.py"],
 )
+
+[
+    samebits_py_binary(
+        name = name,
+        srcs = [name + ".py"],
+        deps = [
+            ":arithmetic_coder",
+            "//python/samebits",
+        ],
+    )
+    for name in ("compress", "image_codec")
+]
 
 exports_files(["lighthouse.txt"])

@@ -17,3 +17,12 @@ pytest_test(
         "//tests:support",
     ],
 )
+
+pytest_test(
+    name = "image_codec_test",
+    srcs = ["image_codec_test.py"],
+    deps = [
+        "//examples:image_codec",
+        "//tests:support",
+    ],
+)
