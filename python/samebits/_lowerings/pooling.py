@@ -163,7 +163,7 @@ def _adaptive(dims: int) -> None:
 
 def _start(index: Value, sample: Value, room: Value, last: Value) -> Value:
     spacing = room / last
-    return ((index + sample) * spacing).floor() - (sample * spacing).floor()  # type: ignore[no-any-return]
+    return ((index + sample) * spacing).floor() - (sample * spacing).floor()
 
 
 _fractional_start = Formula(_start, result=torch.int64)
