@@ -80,7 +80,7 @@ def _small_model(decodes: bool, dtype: torch.dtype, device: str) -> Contest:
 
     def decode() -> Any:
         cache = copy.deepcopy(start)
-        return [model(token, cache=cache) for token in ids[:, 128:].split(1, 1)][-1]
+        return [model(token, cache=cache) for token in torch.split(ids[:, 128:], 1, 1)][-1]
 
     contest = _inference(lambda: (decode if decodes else prompt)().logits)
 
@@ -125,19 +125,12 @@ def rows(device: str) -> Iterator[Row]:
         ("MiniLM, 32 sentences", _sentences, 1),
         ("distilgpt2, decoding 32 tokens", _decoding, 1 / 1.3),
         ("distilgpt2, a step of fine-tuning on 2 × 128 tokens", _fine_tuning, 1 / 1.3),
-        *(
-            (
-                f"SmolLM2, {work}, {dtype}",
-                functools.partial(_small_model, decodes, getattr(torch, dtype)),
-                1,
-            )
-            for work, decodes in (("decoding 8 tokens", True), ("a prompt of 128 tokens", False))
-            for dtype in ("float32", "bfloat16")
-        ),
-        (
-            "SmolLM2, a step of fine-tuning on 128 tokens, under autocast",
-            functools.partial(_fine_tuning, name=_SMOL, rows=1, autocast=True),
-            1,
-        ),
     ):
         yield Row(name, functools.partial(prepare, device), target if device == "cpu" else None)
+    even = 1 if device == "cpu" else None
+    for work, decodes in (("decoding 8 tokens", True), ("a prompt of 128 tokens", False)):
+        for dtype in ("float32", "bfloat16"):
+            contest = functools.partial(_small_model, decodes, getattr(torch, dtype), device)
+            yield Row(f"SmolLM2, {work}, {dtype}", contest, even)
+    contest = functools.partial(_fine_tuning, device, _SMOL, rows=1, autocast=True)
+    yield Row("SmolLM2, a step of fine-tuning on 128 tokens, under autocast", contest, even)
