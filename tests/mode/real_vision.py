@@ -17,15 +17,15 @@ from tests.bits import assert_same
 
 # How each fingerprint starts, with the pinned torch and transformers.
 EXPECTED = {
-    "ResNet-50 logits": "",
-    "ResNet-50 after 10 steps": "",
-    "ViT logits": "",
-    "DETR detections": "",
-    "Whisper transcription": "",
+    "ResNet-50 logits": "6b79a79b0470ecdc",
+    "ResNet-50 after 10 steps": "68a9c3be4738a9c6",
+    "ViT logits": "107ffec9eb5b29a6",
+    "DETR detections": "3d91d5efedabdd21",
+    "Whisper transcription": "a70862118d87fa71",
 }
 
-_SAID = "The ship came home before the storm."
-_PHONEMES = "ðə ʃˈɪp kˈeɪm hˈoʊm bᵻfˌoːɹ ðə stˈoːɹm."
+_SAID = "The ship came home in the morning."
+_PHONEMES = "ðə ʃˈɪp kˈeɪm hˈoʊm ɪnðə mˈɔːɹnɪŋ."
 
 _TIMM_NAMES = [
     (r"model\.conv1\.", "model.embedder.embedder.convolution."),
