@@ -51,8 +51,8 @@ class ContextTest(parameterized.TestCase):
 
     @parameterized.parameters(
         ("x.lgamma()", "aten.lgamma is not covered"),
-        ("functional.conv1d(x[None], x[None])", "aten.convolution is not covered"),
-        ("nn.BatchNorm1d(2)(x)", "aten.native_batch_norm is not covered"),
+        ("torch.linalg.eig(x)", "aten.linalg_eig is not covered"),
+        ("torch.fft.rfft(x)", "aten._fft_r2c is not covered"),
         ("nn.RNN(2, 2)(x)", "aten.rnn_tanh is not covered"),
         ("x.to(tiny.dtype)", "aten._to_copy is not covered for float8_e5m2"),
         ("tiny == tiny", "aten.eq is not covered for float8_e5m2"),

@@ -24,7 +24,7 @@ template <int Laps, bool HasGrad, class T>
     auto sum = at.load(sums);
     auto product = at.load(products);
     SAMEBITS_UNROLL for (int i = 0; i < Laps; ++i) {
-      const int64_t row = i * kSumLanes * stride;
+      const int64_t row = stride * kSumLanes * i;
       const auto d = centred(at.load(x + row), at.load(unit), at.load(centre));
       const auto term = HasGrad ? at.load(g + row) : d;
       prefetch(x + row + at.start, 1024 / sizeof(T));

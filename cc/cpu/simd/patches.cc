@@ -50,7 +50,7 @@ void copy_rows(Matrix<const T> from, Matrix<T> to, int64_t rows, int64_t columns
 template <bool Dense, class T>
 void copy_turned(Matrix<const T> from, Matrix<T> to, int64_t rows, int64_t columns) {
   constexpr int kRows = kTransposed<T>;
-  constexpr int kLine = 64 / sizeof(T);
+  constexpr int64_t kLine = 64 / sizeof(T);
   // Whichever side is spread wider is walked in a few steady streams.
   const int64_t band = to.row_stride > from.column_stride && rows > 2 * kLine ? kLine : rows;
   for (int64_t top = 0; top < rows; top += band) {
@@ -63,10 +63,10 @@ void copy_turned(Matrix<const T> from, Matrix<T> to, int64_t rows, int64_t colum
         SAMEBITS_UNROLL for (int i = 0; i < kRows; ++i) {
           // A cache line lasts four steps, each of which asks for a quarter of those that come
           // later.
-          const int64_t ahead = 2 * kLanes<T> + (down / kRows % 4 * kRows + i) % kLanes<T>;
+          const int64_t ahead = int64_t{2} * kLanes<T> + (down / kRows % 4 * kRows + i) % kLanes<T>;
           prefetch(source, ahead * from.column_stride);
           T* const target = to.at(r + i, j);
-          prefetch(target, 2 * kLanes<T> * to.column_stride);
+          prefetch(target, int64_t{2} * kLanes<T> * to.column_stride);
           T lanes[kLanes<T>];
           Register<T>::store(turned.raw[i], Dense ? target : lanes);
           for (int l = 0; !Dense && l < kLanes<T>; ++l) target[l * to.column_stride] = lanes[l];

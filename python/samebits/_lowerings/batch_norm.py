@@ -184,7 +184,8 @@ def _native(
 @lowers("_native_batch_norm_legit")
 def _declared(input: Tensor, weight: Any, bias: Any, *rest: Any) -> Any:
     """Traced programs call these, with running statistics or none."""
-    return _native(input, weight, bias, *[None, None, *rest][-5:])
+    padded: list[Any] = [None, None, *rest]
+    return _native(input, weight, bias, *padded[-5:])
 
 
 @lowers("_native_batch_norm_legit_functional")
