@@ -9,7 +9,7 @@ from samebits import _catalogue
 from samebits._cli.selftest import mismatches, to_torch
 from samebits._core import native
 from tests.bits import assert_same
-from tests.mode import models, samples
+from tests.mode import models, samples, vision_models
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -164,9 +164,10 @@ def test_mode_equals_the_cpu(sample):
     assert samples.fingerprint(sample, torch.Tensor.cuda) == samples.fingerprint(sample)
 
 
-@pytest.mark.parametrize("kind", models.KINDS)
+@pytest.mark.parametrize("kind", [*models.KINDS, *vision_models.KINDS])
 def test_training_in_the_mode_equals_the_cpu(kind):
-    assert models.trained_fingerprint(kind, "cuda") == models.trained_fingerprint(kind)
+    family = models if kind in models.KINDS else vision_models
+    assert family.trained_fingerprint(kind, "cuda") == family.trained_fingerprint(kind)
 
 
 @samebits.reproducible()
