@@ -1,7 +1,6 @@
 """Batch norm, which torch also makes instance norm of."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -141,7 +140,11 @@ def _line(
 
 
 _unscaled = Formula(lambda centre, variance, unit: (centre / unit, variance / unit / unit))
-_followed = Formula(lambda running, kept, value, share: value.multiply_add(share, running * kept))
+
+
+@Formula
+def _followed(running: Value, value: Value, momentum: Value, terms: Value, freedom: Value) -> Value:
+    return (value * (terms / freedom)).multiply_add(momentum, running * (1 - momentum))
 
 
 @lowers("native_batch_norm")
@@ -175,9 +178,8 @@ def _native(
     result = raw["_channel_lines"](input, last, unit, centre, *affine)
     mean, variance = _unscaled(centre, variance, unit)
     if running_mean is not None:
-        unbiased = momentum * terms / (terms - 1) if terms > 1 else math.nan
-        for each, value, share in (running_mean, mean, momentum), (running_var, variance, unbiased):
-            _followed(each, 1 - momentum, value, share, into=each)
+        _followed(running_mean, mean, momentum, 1, 1, into=running_mean)
+        _followed(running_var, variance, momentum, terms, terms - 1, into=running_var)
     return result, mean, scale
 
 

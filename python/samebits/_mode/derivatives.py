@@ -250,7 +250,7 @@ def _layer_norm(
 
 
 def _batch_norm(results: Tensors, input: Tensor, *rest: Any) -> Any:
-    is_training = rest[4]
+    is_training = rest[-3]
     if not (is_training and private.is_in_forward_mode()):
         return _with_rounded_tangent(results)
     of_channels = along_channels(input, *rest[:2], *results[1:])
@@ -280,6 +280,8 @@ AMENDMENTS: dict[str, Callable[..., Any]] = {
     "native_layer_norm_backward": _when_recorded(_layer_norm_backward, WORDS),
     "native_group_norm": _with_rounded_tangent,
     "native_batch_norm": _batch_norm,
+    "_native_batch_norm_legit": _batch_norm,
+    "_native_batch_norm_legit.no_stats": _batch_norm,
     "native_batch_norm_backward": _when_recorded(_batch_norm_backward, WORDS),
     "dist": _when_recorded(_dist),
     "linalg_vector_norm": _when_recorded(_norm),

@@ -25,7 +25,10 @@ _BACKWARD_SHORTCUTS = """
     binary_cross_entropy binary_cross_entropy_with_logits masked_fill.Tensor masked_fill_.Tensor max
     min prod prod.dim_int
 """
-_FORWARD_SHORTCUTS = "native_batch_norm native_group_norm native_layer_norm"
+_FORWARD_SHORTCUTS = """
+    native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats native_group_norm
+    native_layer_norm
+"""
 
 
 class _Bystander(private.DispatchMode):  # type: ignore[misc]
