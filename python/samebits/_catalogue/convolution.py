@@ -34,6 +34,7 @@ class _Layer:
 # These reach both directions of the CPU's lanes, its blocks and each way to copy one, and its
 # depthwise tiles; the GPU's tiles and its single outputs, whole and by spans; leaves and groups.
 _LAYERS = {
+    "uneven": _Layer((2, 4, 7, 9), (6, 2, 2, 3), (2, 6, 3, 9), (3, 1), (1, 2), (1, 2), groups=2),
     "3×3": _Layer((2, 17, 6, 19), (18, 17, 3, 3), (2, 18, 6, 19), padding=(1,)),
     "1×1": _Layer((2, 20, 16, 16), (9, 20, 1, 1), (2, 9, 16, 16)),
     "1×1/2": _Layer((1, 33, 5, 35), (16, 33, 1, 1), (1, 16, 3, 18), (2,)),
@@ -43,7 +44,6 @@ _LAYERS = {
     "deep": _Layer((1, 460, 2, 2), (8, 460, 3, 3), (1, 8, 2, 2), padding=(1,)),
     "deep and wide": _Layer((1, 2050, 194), (8, 2050, 2), (1, 8, 193)),
     "deep and long": _Layer((1, 2, 3600), (1, 2, 2050), (1, 1, 776), (2,)),
-    "uneven": _Layer((2, 4, 7, 9), (6, 2, 2, 3), (2, 6, 3, 9), (3, 1), (1, 2), (1, 2), groups=2),
     "long": _Layer((2, 2, 4200), (3, 2, 2), (2, 3, 4191), dilation=(9,)),
     "volume": _Layer((2, 3, 3, 4, 5), (9, 3, 2, 3, 2), (2, 9, 4, 2, 3), (1, 2, 2), (1,)),
     "depthwise": _Layer((2, 19, 9, 8), (19, 1, 3, 3), (2, 19, 9, 8), padding=(1,), groups=19),

@@ -143,11 +143,8 @@ for _name in ("dot", "vdot"):
 def _addr(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     _check_dims("addr", a, b, (1, 1))
     product = step("multiply", a.unsqueeze(1), b)
-    if input.dtype is torch.float64 or (input.shape == product.shape and not input.is_contiguous()):
-        # The result has the widest dtype, and the input's layout.
-        like = input if input.shape == product.shape else product
-        wide = torch.empty_like(like, dtype=torch.promote_types(input.dtype, product.dtype))
-        product = step("multiply", product, 1, into=wide)
+    if input.shape == product.shape and not input.is_contiguous():  # The result has its layout.
+        product = torch.empty_like(input, dtype=product.dtype).copy_(product)
     return _onto("addr", input, product, beta, alpha)
 
 
