@@ -107,9 +107,9 @@ def test_the_shared_library_is_small_and_needs_only_the_runtimes(sdk, tmp_path):
     assert needed
     assert [each for each in needed if not re.fullmatch(runtimes, each)] == []
 
-    # A build with CUDA, less its kernels, still holds all that one without CUDA does.
     _run("strip", sdk / "lib/libsamebits.so", "-o", tmp_path / "stripped")
     kernels = re.findall(r"\.nv_fatbin +(\d+)", _run("size", "-A", tmp_path / "stripped"))
     size = (tmp_path / "stripped").stat().st_size - sum(map(int, kernels))
     print(f"stripped, without CUDA kernels: {size} bytes")
-    assert size < 5_000_000
+    of_cuda = 750_000 if kernels else 0  # Its static runtime, and the code that launches kernels.
+    assert size < 5_000_000 + of_cuda

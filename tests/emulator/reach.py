@@ -84,6 +84,30 @@ def _chooses_a_division(code, index):
     return False
 
 
+def _stretches(code):
+    """Runs of instructions that share one fate. A guarded one, a branch or a return is alone."""
+    alone = {
+        i for i, x in enumerate(code) if x.guarded or x.target is not None or x.opcode == "ret"
+    }
+    targets = {x.target for x in code if x.target is not None}
+    cuts = sorted({0, len(code), *alone, *(i + 1 for i in alone), *targets})
+    shape = [
+        (code[i].guarded, code[i].opcode, code[i].target and cuts.index(code[i].target))
+        if i in alone
+        else None
+        for i in cuts[:-1]
+    ]
+    return [range(*pair) for pair in itertools.pairwise(cuts)], shape
+
+
+def _counterparts(ran, code):
+    """What ran for each instruction. With -lineinfo, nvcc may group a stretch's loads otherwise."""
+    (originals, shape), (stretches, other) = _stretches(ran), _stretches(code)
+    assert shape == other, "-lineinfo has changed the code"
+    for original, stretch in zip(originals, stretches, strict=True):
+        yield from (ran[original[min(i, len(original) - 1)]] for i in range(len(stretch)))
+
+
 def unreached(files):
     """The set of places that lack something, each with its `lack`.
 
@@ -94,8 +118,7 @@ def unreached(files):
     met = collections.defaultdict(bool)
     for shipped, located, outcomes in files:
         ran, code = _instructions(shipped), _instructions(located)
-        assert [x[1:4] for x in ran] == [x[1:4] for x in code], "-lineinfo has changed the code"
-        for index, (original, each) in enumerate(zip(ran, code, strict=True)):
+        for index, (original, each) in enumerate(zip(_counterparts(ran, code), code, strict=True)):
             outcome = outcomes.get(original.ptx_line)
             if each.place is None or outcome is None:
                 continue
