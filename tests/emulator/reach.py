@@ -91,13 +91,13 @@ def _stretches(code):
     }
     targets = {x.target for x in code if x.target is not None}
     cuts = sorted({0, len(code), *alone, *(i + 1 for i in alone), *targets})
+    stretches = [range(*pair) for pair in itertools.pairwise(cuts)]
+    numbers = {start: number for number, start in enumerate(cuts)}
     shape = [
-        (code[i].guarded, code[i].opcode, code[i].target and cuts.index(code[i].target))
-        if i in alone
-        else None
-        for i in cuts[:-1]
+        {(code[i].guarded, code[i].opcode.split(".")[0], numbers.get(code[i].target)) for i in each}
+        for each in stretches
     ]
-    return [range(*pair) for pair in itertools.pairwise(cuts)], shape
+    return stretches, shape
 
 
 def _counterparts(ran, code):
