@@ -9,6 +9,7 @@ samebits_py_library(
     name = "support",
     srcs = [
         "coverage.py",
+        "halves.py",
         "models.py",
         "samples.py",
         "settings.py",

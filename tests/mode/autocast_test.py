@@ -14,7 +14,7 @@ from samebits._mode import autocast
 from samebits._torch import private
 from tests import bits
 from tests.mode import samples, settings
-from tests.mode.half_test import each_half, same
+from tests.mode.halves import each_half, same
 
 without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="torch has a GPU")
 

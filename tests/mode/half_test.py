@@ -20,19 +20,13 @@ from samebits._mode import keys, running
 from samebits._torch import private
 from tests import bits
 from tests.mode import models, samples, settings
+from tests.mode.halves import HALVES, each_half, same
 from tests.mode.spy import Spy
-
-HALVES = (torch.bfloat16, torch.float16)
-each_half = pytest.mark.parametrize("dtype", HALVES, ids=name_of)
 
 # A number that these compare with is rounded to the storage type first, and `rand` stays below 1.
 # They have tests of their own below.
 _COMPARE_A_NUMBER = ("eq", "ne", "lt", "le", "gt", "ge", "searchsorted", "bucketize")
 _STAY_BELOW = ("rand", "rand_like", "uniform_")
-
-
-def same(a, b):
-    return samebits.fingerprint(a) == samebits.fingerprint(b)
 
 
 def is_half(value):
