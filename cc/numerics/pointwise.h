@@ -211,7 +211,10 @@ template <std::floating_point T>
 SAMEBITS_INLINE T long_remainder(T a, T b) {
   T multiple = b;
   while (b > 0 && multiple * kShortQuotient < a && is_finite(a)) multiple *= kShortQuotient;
-  for (; multiple > b; multiple *= 1 / kShortQuotient) a = short_remainder(a, multiple);
+  while (multiple > b) {
+    a = short_remainder(a, multiple);
+    multiple *= 1 / kShortQuotient;
+  }
   return short_remainder(a, b);
 }
 
