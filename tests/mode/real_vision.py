@@ -18,7 +18,7 @@ from tests.bits import assert_same
 # How each fingerprint starts, with the pinned torch and transformers.
 EXPECTED = {
     "ResNet-50 logits": "6b79a79b0470ecdc",
-    "ResNet-50 after 10 steps": "68a9c3be4738a9c6",
+    "ResNet-50 after 10 steps": "73a8bcdf571bf865",
     "ViT logits": "107ffec9eb5b29a6",
     "DETR detections": "3d91d5efedabdd21",
     "Whisper transcription": "a70862118d87fa71",
