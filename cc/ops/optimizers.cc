@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "samebits/cpu/adam.h"
 #include "samebits/ops/internal/map.h"
 #include "samebits/ops/internal/primitive.h"
 #include "samebits/ops/memory.h"
@@ -121,6 +122,25 @@ void adam_step(Context& context, const TensorView& param, const TensorView& grad
 
   const double root_scale = 1 / numerics::sqrt(1 - integer_power(options.beta2, step));
   const double step_size = options.lr / (1 - integer_power(options.beta1, step));
+  const auto is_plain = [&](const TensorView& view) {
+    return view.dtype == call.dtype() && view.is_contiguous() &&
+           reinterpret_cast<uintptr_t>(view.data) % size_of(view.dtype) == 0;
+  };
+  if (!call.device().is_cuda() && penalty == 0 && !options.maximize && !state.max_exp_avg_sq &&
+      is_plain(param) && is_plain(grad) && is_plain(state.exp_avg) && is_plain(state.exp_avg_sq)) {
+    const cpu::PlainAdam plain = {param.data,
+                                  grad.data,
+                                  state.exp_avg.data,
+                                  state.exp_avg_sq.data,
+                                  1 - options.beta1,
+                                  options.beta2,
+                                  1 - options.beta2,
+                                  root_scale,
+                                  options.eps,
+                                  step_size,
+                                  decay == 0 ? 1 : 1 - options.lr * decay};
+    return cpu::run(context, plain, call.dtype(), param.numel());
+  }
   const Map::Value direction =
       map.apply<Divide>(m, map.apply<MultiplyAdd>(map.apply<Sqrt>(v), root_scale, options.eps));
   const Map::Value kept = decay == 0 ? p : map.apply<Multiply>(p, 1 - options.lr * decay);
