@@ -18,7 +18,7 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 from xml.etree import ElementTree
 
-# No optional step starts later than this, which keeps a cold run on two cores under 30 minutes.
+# No optional step starts later than this, so that a cold run on two cores ends in time.
 _LAST_START_SECONDS = 24 * 60
 
 _QEMU = {"qemu-x86_64": "qemu-user"}
