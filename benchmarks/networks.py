@@ -1,4 +1,4 @@
-"""Convolutional networks with the layers of their papers, and random weights."""
+"""Networks with the layers of their papers, and random weights."""
 
 import torch
 from torch import Tensor, nn
@@ -118,9 +118,26 @@ class WhisperEncoder(nn.Module):
         return result
 
 
-class _Attending(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+class Gpt(nn.Module):
+    """distilgpt2's layers, without dropout."""
+
+    def __init__(self) -> None:
         super().__init__()
+        self.tokens, self.places = nn.Embedding(50257, 768), nn.Embedding(1024, 768)
+        nn.init.normal_(self.tokens.weight, std=0.02)
+        self.blocks = nn.Sequential(*(_Attending(768, 12, is_causal=True) for _ in range(6)))
+        self.norm = nn.LayerNorm(768)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        """The logits of each next token."""
+        x = self.tokens(ids) + self.places(torch.arange(ids.shape[1], device=ids.device))
+        return nn.functional.linear(self.norm(self.blocks(x)), self.tokens.weight)
+
+
+class _Attending(nn.Module):
+    def __init__(self, width: int, heads: int, is_causal: bool = False) -> None:
+        super().__init__()
+        self.is_causal = is_causal
         self.heads, self.norm, self.output = heads, nn.LayerNorm(width), nn.Linear(width, width)
         self.inputs = nn.ModuleList(nn.Linear(width, width) for _ in "qkv")
         layers = nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
@@ -129,7 +146,7 @@ class _Attending(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         y = self.norm(x)
         q, k, v = (each(y).unflatten(-1, (self.heads, -1)).transpose(1, 2) for each in self.inputs)
-        y = nn.functional.scaled_dot_product_attention(q, k, v)
+        y = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=self.is_causal)
         x = x + self.output(y.transpose(1, 2).flatten(2))
         result: Tensor = x + self.dense(x)
         return result
