@@ -11,12 +11,16 @@ samebits_py_library(
         "coverage.py",
         "halves.py",
         "models.py",
+        "opinfo_agreement.py",
         "samples.py",
         "settings.py",
         "spy.py",
         "vision_models.py",
     ],
-    data = ["golden.json"],
+    data = [
+        "golden.json",
+        "opinfo_count.json",
+    ],
     deps = ["//tests:support"],
 )
 
@@ -71,6 +75,20 @@ samebits_py_binary(
     tags = ["manual"],
     deps = [
         "//python/samebits",
+        "@expecttest",
+    ],
+)
+
+# Takes minutes, so it is no part of //...
+samebits_py_binary(
+    name = "opinfo_count",
+    srcs = [
+        "opinfo_count.py",
+        "opinfo_samples.py",
+    ],
+    tags = ["manual"],
+    deps = [
+        ":support",
         "@expecttest",
     ],
 )

@@ -1,8 +1,12 @@
 """docs/coverage.md, from the table itself."""
 
+import json
 import textwrap
+from pathlib import Path
 
 from samebits._lowerings.table import TABLE
+
+COUNT = Path(__file__).with_name("opinfo_count.json")
 
 _INTRODUCTION = """\
 # What `reproducible()` covers
@@ -26,11 +30,30 @@ _SECTIONS = {
 }
 
 
+def _listed(names):
+    return textwrap.fill(" ".join(f"`{name}`" for name in names), 105)
+
+
+def _count():
+    found = json.loads(COUNT.read_bytes())
+    total, left, wrong = found["operators"], found["left"], found["wrong"]
+    covered = total - len(left) - len(wrong)
+    text = (
+        f"Of the {total} float32 operators in OpInfo, the database of torch {found['torch']}'s own"
+        f" tests, **{covered} are covered, and {len(wrong) or 'none'} wrong**."
+        " Covered means that every sample runs in strict mode and agrees with stock torch, forward"
+        " and backward, in float32 and float64. `tools/bazel run //tests/mode:opinfo_count`"
+        " [counts them](testing.md#counting-what-is-covered). These are left:"
+    )
+    parts = ["## How much of torch that is", textwrap.fill(text, 105), _listed(left)]
+    return "\n\n".join([*parts, *([f"These are wrong: {_listed(wrong)}"] if wrong else [])]) + "\n"
+
+
 def page():
-    parts = [_INTRODUCTION]
+    parts = [_INTRODUCTION, _count()]
     for title, belongs in _SECTIONS.items():
         names = sorted(
             (name for name, rule in TABLE.items() if belongs(rule)), key=lambda n: (n.strip("_"), n)
         )
-        parts.append(f"## {title}\n\n{textwrap.fill(' '.join(f'`{n}`' for n in names), 105)}\n")
+        parts.append(f"## {title}\n\n{_listed(names)}\n")
     return "\n".join(parts)

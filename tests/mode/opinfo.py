@@ -19,13 +19,12 @@ import threading
 import warnings
 from pathlib import Path
 
-import numpy as np
 import torch
 from absl import app, flags
 
 import samebits
 from tests.mode import opinfo_samples as samples
-from tests.mode.opinfo_samples import tensors
+from tests.mode.opinfo_samples import call, describe, pulled_back, tensors
 
 _RECORD = flags.DEFINE_string("record", None, "Writes the outcomes to this file.")
 _COMPARE = flags.DEFINE_string("compare", None, "Compares the outcomes with this file's.")
@@ -65,32 +64,11 @@ def outcome(function):
         return f"raises {next(kind for kind in builtin if isinstance(error, kind)).__name__}", None
 
 
-@functools.cache
-def _weights():
-    return np.random.default_rng(0).random(2**18) * 4 - 2
-
-
-def _pulled_back(results, inputs, again):
-    """The gradients of a fixed combination of the results."""
-    results = [y for y in tensors(results) if y.requires_grad and y.is_floating_point()]
-    if not results:
-        return ()
-    weights = [
-        torch.from_numpy(np.resize(_weights()[i : i + y.numel() + 1], y.shape)).to(y.dtype)
-        for i, y in enumerate(results)
-    ]
-    return torch.autograd.grad(results, inputs, weights, create_graph=again, allow_unused=True)
-
-
-def _call(function, sample, **more):
-    return function(sample.input, *sample.args, **sample.kwargs, **more)
-
-
 def _derivatives(op, sample, order):
     inputs = [x for x in tensors(sample) if x.requires_grad]
-    results = sample.output_process_fn_grad(_call(op, sample))
+    results = sample.output_process_fn_grad(call(op, sample))
     for remaining in reversed(range(order)):
-        results = _pulled_back(results, inputs, again=remaining > 0)
+        results = pulled_back(results, inputs, again=remaining > 0)
     return results
 
 
@@ -119,12 +97,12 @@ def variants(op, sample, number):
         return samples.mapped(sample, samples.copied, grad and not _INFERENCE.value)
 
     found = {}
-    found["forward"], result = outcome(functools.partial(_call, op, fresh(True)))
+    found["forward"], result = outcome(functools.partial(call, op, fresh(True)))
     if result is None:
         return found
     if _STRIDES.value:
         with contextlib.suppress(Exception):  # What torch refuses has no layout to compare with.
-            found["layout"] = _layout_fault(result, _call(op, fresh(True)))
+            found["layout"] = _layout_fault(result, call(op, fresh(True)))
         if not (_COMPARE.value or _RECORD.value):
             return found
     if any(y.requires_grad for y in tensors(result)):
@@ -132,22 +110,12 @@ def variants(op, sample, number):
             found[name], _ = outcome(functools.partial(_derivatives, op, fresh(True), order))
     if op.inplace_variant is not None and not sample.broadcasts_input:
         target = fresh(False)
-        found["inplace"], _ = outcome(lambda: (_call(op.inplace_variant, target), target.input))
+        found["inplace"], _ = outcome(lambda: (call(op.inplace_variant, target), target.input))
     if op.supports_out and tensors(result) and "out" not in sample.kwargs:
         outs = [_out_for(y, resized=number % 2 == 0) for y in tensors(result)]
         out, source = outs[0] if isinstance(result, torch.Tensor) else outs, fresh(False)
-        found["out"], _ = outcome(lambda: (_call(op, source, out=out), out))
+        found["out"], _ = outcome(lambda: (call(op, source, out=out), out))
     return found
-
-
-def _describe(sample):
-    def brief(x):
-        if isinstance(x, torch.Tensor):
-            return f"{str(x.dtype).removeprefix('torch.')}{list(x.shape)}"
-        return f"[{', '.join(map(brief, x))}]" if isinstance(x, list | tuple) else repr(x)
-
-    options = [f"{name}={brief(x)}" for name, x in sample.kwargs.items()]
-    return ", ".join([*map(brief, (sample.input, *sample.args)), *options])[:160]
 
 
 def run(op):
@@ -174,7 +142,7 @@ def check(op, before):
     outcomes, lines = {}, []
     for name, sample, found in run(op):
         if fault := found.pop("layout", None):
-            lines.append(f"{name} ({_describe(sample)}): {fault}")
+            lines.append(f"{name} ({describe(sample)}): {fault}")
         outcomes[name] = found
         changes = [
             f"{variant} {was} -> {found[variant]}"
@@ -182,14 +150,14 @@ def check(op, before):
             if not was.startswith("gap") and found.get(variant, was) != was
         ]
         if changes:
-            lines.append(f"{name} ({_describe(sample)}): {'; '.join(changes)}")
+            lines.append(f"{name} ({describe(sample)}): {'; '.join(changes)}")
     return outcomes, lines
 
 
 def _refusal(op, case):
     """The exception that an operator raises on one of its error inputs, or None."""
     try:
-        _call(op, case.sample_input)
+        call(op, case.sample_input)
     except Exception as error:
         return error
     return None
@@ -218,7 +186,7 @@ def check_errors(op):
         is_gap = "is not covered" in str(error)
         outcomes[f"error{number}"] = {"forward": f"{'gap' if is_gap else 'raises'} {error!r}"}
         if not is_gap and (fault := _refusal_fault(error, case)):
-            lines.append(f"error{number} ({_describe(case.sample_input)}): {fault}")
+            lines.append(f"error{number} ({describe(case.sample_input)}): {fault}")
     return outcomes, lines
 
 

@@ -3,6 +3,7 @@
 Stock torch makes them from fixed seeds, so they are the same from run to run on one machine.
 """
 
+import functools
 import itertools
 import math
 import random
@@ -46,6 +47,41 @@ def tensors(nest):
     return [each for each in tree_leaves(nest) if isinstance(each, torch.Tensor)]
 
 
+def call(function, sample, **more):
+    return function(sample.input, *sample.args, **sample.kwargs, **more)
+
+
+def describe(sample):
+    def brief(x):
+        if isinstance(x, torch.Tensor):
+            return f"{str(x.dtype).removeprefix('torch.')}{list(x.shape)}"
+        return f"[{', '.join(map(brief, x))}]" if isinstance(x, list | tuple) else repr(x)
+
+    options = [f"{name}={brief(x)}" for name, x in sample.kwargs.items()]
+    return ", ".join([*map(brief, (sample.input, *sample.args)), *options])[:160]
+
+
+@functools.cache
+def _weights():
+    return np.random.default_rng(0).random(2**18) * 4 - 2
+
+
+def pulled_back(results, inputs, again=False):
+    """The gradients of a fixed combination of the results."""
+    results = [
+        torch.view_as_real(y.resolve_conj()) if y.is_complex() else y
+        for y in tensors(results)
+        if y.requires_grad
+    ]
+    if not results:
+        return ()
+    weights = [
+        torch.from_numpy(np.resize(_weights()[i : i + y.numel() + 1], y.shape)).to(y.dtype)
+        for i, y in enumerate(results)
+    ]
+    return torch.autograd.grad(results, inputs, weights, create_graph=again, allow_unused=True)
+
+
 def mapped(sample, function, grad=True):
     """The sample with a function of each tensor. If `grad`, the same ones need a gradient."""
 
@@ -53,7 +89,9 @@ def mapped(sample, function, grad=True):
         if not isinstance(x, torch.Tensor):
             return x
         y = function(x.detach())
-        return y.requires_grad_(grad and x.requires_grad and y.is_floating_point())
+        return y.requires_grad_(
+            grad and x.requires_grad and (y.is_floating_point() or y.is_complex())
+        )
 
     result = sample.transform(leaf)
     result.name = sample.name
@@ -62,6 +100,8 @@ def mapped(sample, function, grad=True):
 
 def copied(x):
     """Unlike `clone`, this keeps the gaps and the overlaps of a view."""
+    if x.layout is not torch.strided:
+        return x.clone()
     return x.new_empty(0).set_(x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride())
 
 
@@ -143,7 +183,7 @@ def _enlarged(op, sample, elements, turn):
 
     def sizes(sample):
         sample = mapped(sample, copied, grad=False)
-        results = op(sample.input, *sample.args, **sample.kwargs)
+        results = call(op, sample)
         return [max(1, x.numel()) for x in tensors(sample) + tensors(results)]
 
     shape = list(dict.fromkeys(n for x in tensors(sample) for n in x.shape if n > 1))
