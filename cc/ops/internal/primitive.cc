@@ -30,7 +30,8 @@ const Primitives& primitives() {
              declare_ranges,        declare_rearrangements, declare_recurrent,
              declare_reductions,    declare_scan,           declare_scatter,
              declare_selection,     declare_convolution,    declare_channels,
-             declare_windows,       declare_sampling,
+             declare_windows,       declare_sampling,       declare_elimination,
+             declare_reflections,   declare_spectra,        declare_squaring,
          }) {
       declare(*all);
     }

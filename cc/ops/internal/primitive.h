@@ -56,6 +56,7 @@ void declare_comparisons(Primitives& all);
 void declare_convolution(Primitives& all);
 void declare_cross_entropy(Primitives& all);
 void declare_elementwise(Primitives& all);
+void declare_elimination(Primitives& all);
 void declare_embedding(Primitives& all);
 void declare_map(Primitives& all);
 void declare_memory(Primitives& all);
@@ -67,10 +68,13 @@ void declare_ranges(Primitives& all);
 void declare_rearrangements(Primitives& all);
 void declare_recurrent(Primitives& all);
 void declare_reductions(Primitives& all);
+void declare_reflections(Primitives& all);
 void declare_sampling(Primitives& all);
 void declare_scan(Primitives& all);
 void declare_scatter(Primitives& all);
 void declare_selection(Primitives& all);
+void declare_spectra(Primitives& all);
+void declare_squaring(Primitives& all);
 void declare_windows(Primitives& all);
 
 // Short names for a front's parameters.
