@@ -147,14 +147,14 @@ Values lu(Context& context, View input, bool pivoting) {
     call.copy(turned(part(x, below, own)), panel);
     sums.multiply(turned(part(x, before, own)), turned(part(x, below, before)));
     run_step(call, {count, own.size() * own.size() * below.size()}, [&]<class T>(T) {
-      return numerics::LuPanel<T>{as(panel),       as(upper),
-                                  start,           own.size(),
-                                  below.size(),    pivoting,
-                                  sums.from<T>(0), as(part(chosen, {0, 1}, own)),
-                                  as(info)};
+      return numerics::LuPanel<T>{
+          as(panel),    as(upper), start,           own.size(),
+          below.size(), pivoting,  sums.from<T>(0), as(part(chosen, {0, 1}, own)),
+          as(info)};
     });
     call.copy(panel, turned(part(x, below, own)));
-    for (const Range columns : {before, beyond}) exchange(call, part(x, {0, m}, columns), chosen, own);
+    for (const Range columns : {before, beyond})
+      exchange(call, part(x, {0, m}, columns), chosen, own);
     sums.multiply(part(x, own, before), part(x, before, beyond));
     substitute(call, part(x, own, own), Diagonal::kIsOne, part(x, own, beyond), sums);
   }

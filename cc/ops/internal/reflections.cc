@@ -14,9 +14,9 @@ Range panel_from(int64_t start, int64_t size) {
   return {start, smaller(size, start + kReflections)};
 }
 
-// Applies a panel of reflections at a time, in three matrix products. Reflection j takes y(j) · v(j)
-// from a column x, where y(j) = scale(j) · (v(j) · x - the dot product of v(j) · v(i) with y(i),
-// over the reflections i before it).
+// Applies a panel of reflections at a time, in three matrix products. Reflection j takes y(j) ·
+// v(j) from a column x, where y(j) = scale(j) · (v(j) · x - the dot product of v(j) · v(i) with
+// y(i), over the reflections i before it).
 class Reflector {
  public:
   // For at most `size` reflections of a stack no larger than x.
