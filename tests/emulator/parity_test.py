@@ -24,6 +24,7 @@ MAY_WAIT = frozenset(
         "_sample_backward",
         "_scatter",
         "_search",  # To check a sorter.
+        "_square",
         "allclose",
         "compare",
         "cross_entropy",

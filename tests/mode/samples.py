@@ -161,6 +161,28 @@ _WINDOWS = """
     F.affine_grid(a[:, :3, :4], (3, 1, 2, 3, 2), True)
 """
 
+# `A` is well conditioned, and `S` positive definite.
+_MATRICES = """
+    L.solve_triangular(A(a), b, upper=True); torch.triangular_solve(b, A(a[0]), False, True)
+    L.solve_triangular(A(a), m, upper=False, left=False, unitriangular=True)
+    L.cholesky(S(a)); L.cholesky_ex(S(a), upper=True); torch.cholesky(S(m.T))
+    L.cholesky_ex(-S(a.detach()))[1]; b.cholesky_solve(A(a).tril()); A(a).triu().cholesky_inverse(True)
+    L.lu_factor_ex(a); L.lu(a); L.lu(m); torch.lu_unpack(*L.lu_factor(m))
+    L.lu_solve(*L.lu_factor(A(a).flip(1)), b); L.lu_solve(*L.lu_factor(A(a)), m, left=False)
+    L.lu_solve(*L.lu_factor(A(a).flip(1)), m.T, adjoint=True); L.solve(A(a[0]).flip(0), b)
+    L.solve(A(a).flip(1), b[..., 0]); L.solve_ex(A(a).flip(1), m, left=False); L.inv(A(a).flip(2))
+    (a[..., 1:] / 2).det(); L.det(m[1:]); L.slogdet(A(a).flip(1)); S(a).logdet()
+    L.matrix_power(A(a), -2); L.tensorinv(A(m.T).reshape(4, 2, 2), 1); L.cond(A(a.data), 1)
+    L.qr(a); L.qr(m); L.qr(m.detach(), "complete"); L.qr(a.detach(), "r"); a.detach().geqrf()
+    L.householder_product(m, v[:3] / 4); torch.ormqr(m, v[1:] / 4, b[0].T, transpose=True)
+    torch.ormqr(a.mT / 2, b[..., 0] / 4, c, left=False)
+    L.eigvalsh(S(a)); L.eigh(a[0, :, 1:], "U")[1].abs(); L.svdvals(a); L.matrix_rank(ties)
+    L.svd(m, False)[0].abs(); L.svd(a[0].detach())[2].abs(); L.matrix_norm(a, "nuc"); L.norm(m, 2)
+    L.pinv(a); L.pinv(S(a), rtol=1e-3, hermitian=True); L.lstsq(m, b[0].T, driver="gelsd")
+    L.lstsq(a, b, driver="gels"); L.lstsq(m, v, driver="gels"); L.lstsq(a, b[..., 0], driver="gelsy")
+    L.matrix_exp(a[..., 1:] / 2); L.matrix_exp(m[1:] / 16)
+"""
+
 # Each kernel that the lowerings reach, on enough elements to share out.
 _LARGE = """
     (big * big.T[:1].T).tanh(); F.mish(big.T); (big > 0).to(big.dtype); big.double().float()
@@ -200,6 +222,7 @@ def _split(*texts):
 
 EXACT = _split(_FUNCTIONS, _ACTIVATIONS, _MOVES, _REDUCTIONS, _INDICES, _LAYERS, _LARGE)
 EXACT += _split(_CONVOLUTIONS, _WINDOWS)
+EXACT += _split(_MATRICES)
 RANDOM = _split(_RANDOM)
 ALL = EXACT + RANDOM
 # Parsing a number obeys the rounding mode, which a test changes.
@@ -245,11 +268,16 @@ def _rescaled(like, found, streak):
     return torch._amp_update_scale_(scale, streak, found, 1.7, 0.3, 3), streak
 
 
+def _dominant(x):
+    return x[..., 1:] / 8 + torch.eye(4, dtype=x.dtype, device=x.device)
+
+
 def run(sample, tensors, seed=1):
     functional = torch.nn.functional
     names = {"torch": torch, "F": functional, "sdpa": functional.scaled_dot_product_attention}
     names |= {"grouped": _grouped, "tracked": _tracked}
     names |= {"unscaled": _unscaled, "rescaled": _rescaled}
+    names |= {"L": torch.linalg, "A": _dominant, "S": lambda x: _dominant(x) @ _dominant(x).mT}
     torch.default_generator.manual_seed(seed)
     results = eval(_CODE[sample], names | tensors)
     return list(results) if isinstance(results, tuple) else [results]

@@ -19,6 +19,7 @@ FAMILIES = (
     "closeness",
     "convolution",
     "elementwise",
+    "factorizations",
     "formulas",
     "halves",
     "matmul",

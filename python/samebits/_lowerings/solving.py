@@ -1,5 +1,6 @@
 """Triangular solves, Cholesky and LU, and the solutions, inverses and determinants from them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -195,10 +196,16 @@ _log_magnitude = Formula(lambda x: abs(x).log())
 _without_minus_zero = Formula(lambda x: x + 0)
 
 
+# New arguments, above autograd. torch's derivatives take another path for a contiguous matrix.
+PREPARED: dict[str, Callable[..., tuple[Any, ...]]] = dict.fromkeys(
+    ("aten::_linalg_det", "aten::_linalg_slogdet"), lambda a: (a.contiguous(),)
+)
+
+
 def _determinant(name: str, a: Tensor) -> Any:
     """Its factors, and the LU and the pivots that torch's derivatives expect.
 
-    Those are of the transpose if `a` is contiguous, as the mode makes it wherever it can.
+    Those are of the transpose if `a` is contiguous, as PREPARED makes it.
     """
     check_matrices(name, a, square=True)
     lu, pivots, _ = raw["_lu"](a.mT, True)

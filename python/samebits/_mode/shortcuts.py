@@ -5,13 +5,14 @@ from typing import Any
 
 import torch
 
-from samebits._lowerings.composed_losses import PREPARED
+from samebits._lowerings import composed_losses, solving
 from samebits._mode.derivatives import AMENDMENTS
 from samebits._mode.overloads import overload_named
 from samebits._mode.state import in_force
 from samebits._torch import private
 
 _UPPER = private.key_named(private.UPPER)
+PREPARED = composed_losses.PREPARED | solving.PREPARED
 
 # Where no dispatch mode is active, torch has shortcuts that change the formulas of these, or that
 # compute unseen. Each has a test of its arguments for whether that can happen.
