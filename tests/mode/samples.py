@@ -166,7 +166,8 @@ _MATRICES = """
     L.solve_triangular(A(a), b, upper=True); torch.triangular_solve(b, A(a[0]), False, True)
     L.solve_triangular(A(a), m, upper=False, left=False, unitriangular=True)
     L.cholesky(S(a)); L.cholesky_ex(S(a), upper=True); torch.cholesky(S(m.T))
-    L.cholesky_ex(-S(a.detach()))[1]; b.cholesky_solve(A(a).tril()); A(a).triu().cholesky_inverse(True)
+    L.cholesky_ex(-S(a.detach()))[1]; b.cholesky_solve(A(a).tril())
+    A(a).triu().cholesky_inverse(True)
     L.lu_factor_ex(a); L.lu(a); L.lu(m); torch.lu_unpack(*L.lu_factor(m))
     L.lu_solve(*L.lu_factor(A(a).flip(1)), b); L.lu_solve(*L.lu_factor(A(a)), m, left=False)
     L.lu_solve(*L.lu_factor(A(a).flip(1)), m.T, adjoint=True); L.solve(A(a[0]).flip(0), b)
@@ -179,8 +180,8 @@ _MATRICES = """
     L.eigvalsh(S(a)); L.eigh(a[0, :, 1:], "U")[1].abs(); L.svdvals(a); L.matrix_rank(ties)
     L.svd(m, False)[0].abs(); L.svd(a[0].detach())[2].abs(); L.matrix_norm(a, "nuc"); L.norm(m, 2)
     L.pinv(a); L.pinv(S(a), rtol=1e-3, hermitian=True); L.lstsq(m, b[0].T, driver="gelsd")
-    L.lstsq(a, b, driver="gels"); L.lstsq(m, v, driver="gels"); L.lstsq(a, b[..., 0], driver="gelsy")
-    L.matrix_exp(a[..., 1:] / 2); L.matrix_exp(m[1:] / 16)
+    L.lstsq(a, b, driver="gels"); L.lstsq(m, v, driver="gels")
+    L.lstsq(a, b[..., 0], driver="gelsy"); L.matrix_exp(a[..., 1:] / 2); L.matrix_exp(m[1:] / 16)
 """
 
 # Each kernel that the lowerings reach, on enough elements to share out.
