@@ -7,6 +7,7 @@
 #include "samebits/kernels/one_of.h"
 #include "samebits/kernels/range.h"
 #include "samebits/numerics/elimination.h"
+#include "samebits/numerics/indefinite.h"
 #include "samebits/numerics/reflections.h"
 #include "samebits/numerics/spectra.h"
 
@@ -14,8 +15,9 @@ namespace samebits {
 
 using TeamStep =
     OneOf<numerics::Substitute, numerics::CholeskyBlock, numerics::LuPanel, numerics::ExchangeRows,
-          numerics::QrPanel, numerics::TakeTriangle, numerics::SpellOut, numerics::Tridiagonalize,
-          numerics::Bidiagonalize, numerics::Rescale, numerics::Diagonalize, numerics::Orient>;
+          numerics::Ldl, numerics::LdlSolve, numerics::QrPanel, numerics::TakeTriangle,
+          numerics::SpellOut, numerics::Tridiagonalize, numerics::Bidiagonalize, numerics::Rescale,
+          numerics::Diagonalize, numerics::Orient>;
 
 // A matrix has one team, or one for each kColumns columns of a step that treats those alike.
 struct Teams {

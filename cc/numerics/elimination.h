@@ -116,11 +116,7 @@ struct LuPanel {
         const auto read = [&](const Stack<T>& sums) { return at.load(sums.row(j) + j); };
         at.store(canonical(at.load(column) - earlier.plus(team.matrix, leaf, read)), column);
       });
-      const int64_t choices = pivoting ? height - j : 1;
-      const T top = largest_magnitude(team, column, choices);
-      const int64_t chosen = j + team.first(choices, [&](int64_t i) {
-        return !(abs(column[i]) < top);  // So a NaN anywhere keeps the rows as they are.
-      });
+      const int64_t chosen = j + place_of_largest(team, column, pivoting ? height - j : 1);
       team.each_index(width, [&](int64_t c) {
         exchange(p(c, j), p(c, chosen));
         earlier.each(team.matrix, [&](const Stack<T>& s) { exchange(s(c, j), s(c, chosen)); });

@@ -19,18 +19,6 @@ struct Reflection {
   T image;  // What becomes of the first element. The others become zero.
 };
 
-template <class T, class Team>
-SAMEBITS_INLINE T inner_product(const Team& team, const T* a, const T* b, int64_t count) {
-  return team.sum(count, [&](auto at) { return at.load(a) * at.load(b); });
-}
-
-// y -= factor · x
-template <class T, class Team>
-SAMEBITS_INLINE void take_multiple(const Team& team, T factor, const T* x, T* y, int64_t count) {
-  team.each(count,
-            [&](auto at) { at.store(canonical(fma(at(-factor), at.load(x), at.load(y))), y); });
-}
-
 // Replaces x by the v of the reflection that takes it to a multiple of the first axis.
 template <class T, class Team>
 SAMEBITS_INLINE Reflection<T> find_reflection(const Team& team, T* x, int64_t count) {

@@ -162,8 +162,7 @@ struct Orient {
   SAMEBITS_INLINE void operator()(const Team& team) const {
     team.each_row(count, [&](int64_t i, const auto& part) {
       T* const x = vectors.of(team.matrix).row(i);
-      const T top = largest_magnitude(part, x, size);
-      const T lead = x[part.first(size, [&](int64_t j) { return !(abs(x[j]) < top); })];
+      const T lead = x[place_of_largest(part, x, size)];
       const auto turn = [&](T* row, int64_t length) {
         part.each(length, [=, sign = select(lead < 0, T{-1}, T{1})](auto at) {
           at.store(canonical(fma(at.load(row), at(sign), at(T{0}))), row);

@@ -61,6 +61,25 @@ SAMEBITS_INLINE T largest_magnitude(const Team& team, const T* x, int64_t count)
   return team.largest(count, [&](auto at) { return abs(at.load(x)); });
 }
 
+// The first place where x has that magnitude, which is 0 if x holds a NaN.
+template <class T, class Team>
+SAMEBITS_INLINE int64_t place_of_largest(const Team& team, const T* x, int64_t count) {
+  const T top = largest_magnitude(team, x, count);
+  return team.first(count, [&](int64_t i) { return !(abs(x[i]) < top); });
+}
+
+template <class T, class Team>
+SAMEBITS_INLINE T inner_product(const Team& team, const T* a, const T* b, int64_t count) {
+  return team.sum(count, [&](auto at) { return at.load(a) * at.load(b); });
+}
+
+// y -= factor · x
+template <class T, class Team>
+SAMEBITS_INLINE void take_multiple(const Team& team, T factor, const T* x, T* y, int64_t count) {
+  team.each(count,
+            [&](auto at) { at.store(canonical(fma(at(-factor), at.load(x), at.load(y))), y); });
+}
+
 // The normal power of two that brings a magnitude into [1, 2), or as near as it can.
 template <class T>
 SAMEBITS_INLINE T unit_of(T magnitude) {

@@ -174,6 +174,7 @@ _MATRICES = """
     L.solve(A(a).flip(1), b[..., 0]); L.solve_ex(A(a).flip(1), m, left=False); L.inv(A(a).flip(2))
     (a[..., 1:] / 2).det(); L.det(m[1:]); L.slogdet(A(a).flip(1)); S(a).logdet()
     L.matrix_power(A(a), -2); L.tensorinv(A(m.T).reshape(4, 2, 2), 1); L.cond(A(a.data), 1)
+    L.ldl_factor_ex(a.data[..., 1:]); L.ldl_solve(*L.ldl_factor(A(a.data).flip(1)), b.data[0])
     L.qr(a); L.qr(m); L.qr(m.detach(), "complete"); L.qr(a.detach(), "r"); a.detach().geqrf()
     L.householder_product(m, v[:3] / 4); torch.ormqr(m, v[1:] / 4, b[0].T, transpose=True)
     torch.ormqr(a.mT / 2, b[..., 0] / 4, c, left=False)

@@ -90,6 +90,38 @@ def _lu(a, pivoting, lu, pivots, info):
         assert pivots[j] == j + 1 + (0 if np.isnan(sizes).any() else sizes.argmax())
 
 
+def _spelled_out(factors, pivots):
+    """L and D in long doubles, with the exchanges within L."""
+    size, k = len(pivots), 0
+    lower, d = _wide(np.eye(size)), _wide(np.zeros((size, size)))
+    while k < size:
+        end = k + 1 + (pivots[k] < 0)
+        assert pivots[k] == pivots[end - 1]
+        block = factors[k:end, k:end]
+        d[k:end, k:end] = np.where(np.tri(end - k), block, block.T)
+        pair = [end - 1, abs(pivots[k]) - 1]
+        lower[:, pair] = lower[:, pair[::-1]]
+        lower[:, k:end] += lower[:, end:] @ factors[end:, k:end]
+        k = end
+    return lower, d
+
+
+def _ldl(a, factors, pivots, info):
+    assert_same(np.triu(factors, 1), np.zeros_like(a))
+    assert info == _first((pivots > 0) & ~(abs(factors.diagonal()) > 0))
+    lower, d = _spelled_out(factors, pivots)
+    a, terms = np.where(np.tri(len(a)), a, a.T), abs(lower) @ abs(d) @ abs(lower).T
+    _assert_near(a, lower @ d @ lower.T, terms, a.dtype)
+    if a.size and np.isfinite(a).all():
+        # Bunch and Kaufman's pivots keep the growth small.
+        assert terms.max() <= 36 * len(a) * _wide(abs(a)).max()
+
+
+def _ldl_solve(factors, pivots, b, x):
+    lower, d = _spelled_out(factors, pivots)
+    _assert_near(b, lower @ d @ lower.T @ x, abs(lower) @ abs(d) @ abs(lower).T @ abs(x), b.dtype)
+
+
 def _vectors(stored, count):
     return (np.tril(stored, -1) + np.eye(*stored.shape, dtype=stored.dtype))[:, :count].T
 

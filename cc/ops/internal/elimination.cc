@@ -1,4 +1,5 @@
-// Triangular solves, Cholesky and LU: a leaf of rows or columns at a time, after a matrix product.
+// Triangular solves, Cholesky and LU, a leaf of rows or columns at a time after a matrix product,
+// and LDLᵀ.
 #include "samebits/ops/internal/primitive.h"
 #include "samebits/ops/internal/stacks.h"
 
@@ -86,9 +87,16 @@ Tensor solve_triangular(Context& context, View triangle, View input, bool upper,
   const TensorView x = spaced(call, t.size(0), size, width);
   call.copy(stacked(call, b), in_order(x, 1));
   Sums sums(call, t.size(0), size, width);
+  // The product is slow on elements that run backwards, so it gets a copy of those.
+  const int64_t copied = upper && size > kLeaf ? t.size(0) : 0;
+  const TensorView room = a.stride(-2) == 1 ? turned(spaced(call, copied, size, kLeaf))
+                                            : spaced(call, copied, kLeaf, size);
   for (int64_t start = 0; start < size; start += kLeaf) {
     const Range rows = leaf_from(start, size);
-    sums.multiply(part(t, rows, {0, start}), x.narrow(1, 0, start));
+    const TensorView band = part(t, rows, {0, start});
+    const TensorView factors = copied > 0 ? part(room, {0, rows.size()}, {0, start}) : band;
+    if (copied > 0) call.copy(band, factors);
+    sums.multiply(factors, x.narrow(1, 0, start));
     substitute(call, part(t, rows, rows), unit ? Diagonal::kIsOne : Diagonal::kDivides,
                part(x, rows, {0, width}), sums);
   }
@@ -162,17 +170,53 @@ Values lu(Context& context, View input, bool pivoting) {
   return pack(std::move(result), std::move(pivots), std::move(info));
 }
 
+TensorView stacked_pivots(Call& call, const TensorView& pivots, const Dims& shape) {
+  SAMEBITS_CHECK_AS(kType, pivots.dtype == DType::kInt32, call.name(),
+                    ": pivots must be int32, got ", pivots.dtype);
+  call.check_shape("pivots", pivots, shape);
+  return stacked(call, call.operand("pivots", pivots).unsqueeze(-2));
+}
+
 Tensor exchange_rows(Context& context, View input, View pivots, bool backwards) {
   Call call(context, "_exchange_rows");
   const TensorView x = matrices(call, "input", input);
-  const TensorView chosen = call.operand("pivots", pivots);
-  SAMEBITS_CHECK_AS(kType, chosen.dtype == DType::kInt32, call.name(),
-                    ": pivots must be int32, got ", chosen.dtype);
-  const int64_t count = smaller(chosen.rank() > 0 ? chosen.size(-1) : 0, x.size(-2));
-  call.check_shape("pivots", chosen, batched(x, {count}));
+  const int64_t count = smaller(pivots.rank() > 0 ? pivots.size(-1) : 0, x.size(-2));
+  const TensorView chosen = stacked_pivots(call, pivots, batched(x, {count}));
   Tensor result = call.empty(x.shape);
   call.copy(x, result);
-  exchange(call, stacked(call, result), stacked(call, chosen.unsqueeze(-2)), {0, count}, backwards);
+  exchange(call, stacked(call, result), chosen, {0, count}, backwards);
+  return result;
+}
+
+// It reads the lower triangle.
+Values ldl(Context& context, View input) {
+  Call call(context, "_ldl");
+  const TensorView a = square_matrices(call, "A", input);
+  const int64_t size = a.size(-1);
+  Tensor result = by_columns(call, a, size, size);
+  Tensor pivots = call.empty(batched(a, {size}), DType::kInt32);
+  Tensor info = cleared_info(call, a);
+  call.copy(a, result);
+  run_step(call, {info.numel(), size * size * size}, [&]<class T>(T) {
+    return numerics::Ldl<T>{as(turned(stacked(call, result))), size,
+                            as(call.scratch({info.numel(), 2, size})), as(pivots), as(info)};
+  });
+  return pack(std::move(result), std::move(pivots), std::move(info));
+}
+
+Tensor ldl_solve(Context& context, View factors, View pivots, View input) {
+  Call call(context, "_ldl_solve");
+  const TensorView a = square_matrices(call, "LD", factors);
+  const TensorView b = matrices(call, "B", input);
+  const int64_t size = a.size(-1);
+  call.check_shape("B", b, batched(a, {size, b.size(-1)}));
+  const TensorView chosen = stacked_pivots(call, pivots, batched(a, {size}));
+  Tensor result = by_columns(call, b, size, b.size(-1));
+  call.copy(b, result);
+  run_step(call, {chosen.size(0), size * size, b.size(-1)}, [&]<class T>(T) {
+    return numerics::LdlSolve<T>{as(with_contiguous_rows(call, turned(a))), as(chosen), size,
+                                 as(turned(stacked(call, result)))};
+  });
   return result;
 }
 
@@ -192,6 +236,13 @@ void declare_elimination(Primitives& all) {
   all.declare(
       {"_exchange_rows(Tensor input, Tensor pivots, bool backwards) -> Tensor", "new(input)"},
       exchange_rows);
+  all.declare({"_ldl(Tensor input) -> (Tensor, Tensor, Tensor)",
+               "new(input).mT, new(input, input.shape[:-1], 'int32'), "
+               "new(input, input.shape[:-2], 'int32')"},
+              ldl);
+  all.declare(
+      {"_ldl_solve(Tensor factors, Tensor pivots, Tensor input) -> Tensor", "new(input.mT).mT"},
+      ldl_solve);
 }
 
 }  // namespace samebits

@@ -111,8 +111,7 @@ Tensor reflect(Context& context, View reflections, View scales, View input, bool
   const TensorView factors = call.floating("tau", scales, batched(a, {size}));
   Tensor result = by_columns(call, x, x.size(-2), x.size(-1));
   call.copy(x, result);
-  const TensorView stored = turned(a.narrow(-1, 0, size));
-  reflect_stack(call, stored.stride(-1) == 1 ? stacked(call, stored) : working_copy(call, stored),
+  reflect_stack(call, with_contiguous_rows(call, turned(a.narrow(-1, 0, size))),
                 stacked(call, factors.unsqueeze(-2)), turned(stacked(call, result)), transposed,
                 is_upper);
   return result;

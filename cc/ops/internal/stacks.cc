@@ -83,6 +83,10 @@ TensorView flipped(const TensorView& view, int dim) {
 
 void multiply_stacks(Call& call, const TensorView& a, const TensorView& b, const TensorView& out) {
   if (out.numel() == 0) return;
+  // The kernels are quicker on one row than on one column.
+  if (out.size(2) == 1 && out.size(1) > 1 && out.stride(1) == 1) {
+    return multiply_stacks(call, turned(b), turned(a), out.reshape({out.size(0), 1, out.size(1)}));
+  }
   call.run(MatmulJob{.dtype = out.dtype,
                      .m = out.size(1),
                      .n = out.size(2),

@@ -48,6 +48,11 @@ TensorView stacked(Call& call, const TensorView& matrices);
 // A copy in scratch, as a stack with contiguous rows.
 TensorView working_copy(Call& call, const TensorView& matrices);
 
+// Whichever of those two gives contiguous rows.
+inline TensorView with_contiguous_rows(Call& call, const TensorView& matrices) {
+  return matrices.stride(-1) == 1 ? stacked(call, matrices) : working_copy(call, matrices);
+}
+
 // A stack in scratch, whose rows are contiguous and fall on different sets of a cache.
 TensorView spaced(Call& call, int64_t count, int64_t rows, int64_t columns);
 

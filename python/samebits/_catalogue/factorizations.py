@@ -1,4 +1,4 @@
-"""Triangular solves, Cholesky, LU, QR, eigenvalues, singular values and repeated squares."""
+"""Triangular solves, Cholesky, LU, LDLᵀ, QR, eigenvalues, singular values and repeated squares."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,6 +10,7 @@ from samebits._catalogue.case import Case
 from samebits._catalogue.inputs import FLOATS, Array, Inputs, laid_out
 
 Shape = tuple[int, ...]
+Builder = Callable[[Inputs], tuple[Any, ...]]
 
 _LAYOUTS = ("plain", "transposed", "sliced", "reversed", "unaligned")
 # Beside the layouts, the kinds of values.
@@ -34,7 +35,7 @@ def _of_kind(new: Inputs, values: Array, kind: str) -> Array:
     return laid_out(values, kind)
 
 
-def _any(shape: Shape, kind: str, *options: Any) -> Callable[[Inputs], tuple[Any, ...]]:
+def _any(shape: Shape, kind: str, *options: Any) -> Builder:
     return lambda new: (_of_kind(new, new.uniform(*shape), kind), *options)
 
 
@@ -59,6 +60,16 @@ def _exchange(shape: Shape, count: int, backwards: bool, new: Inputs) -> tuple[A
     return new.bits(*shape), laid_out(pivots, "gapped"), backwards
 
 
+def _ldl_solve(shape: Shape, kind: str, new: Inputs) -> tuple[Any, ...]:
+    size = shape[-2]
+    factors = _dominant(new, (*shape[:-1], size), kind)
+    pivots = (new.words(*shape[:-1]) % max(size, 1) + 1).astype(np.int32)
+    for k in range(1, size - 1, 3):  # The 2×2 blocks.
+        pivots[..., k] = pivots[..., k + 1] = -pivots[..., k]
+        factors[..., k + 1, k] = 4
+    return factors, pivots, new.uniform(*shape)
+
+
 def _reflect(shape: Shape, width: int, kind: str, how: str, new: Inputs) -> tuple[Any, ...]:
     stored = _of_kind(new, new.uniform(*shape, exponent=-shape[-2].bit_length() // 2), kind)
     scales = new.uniform(*shape[:-2], max(min(shape[-2:]) - (how == "fewer"), 0))
@@ -70,7 +81,7 @@ def _square(shape: Shape, new: Inputs) -> tuple[Any, ...]:
     return new.uniform(*shape), (new.words(*shape[:-2]) % 4).astype(np.int64)
 
 
-def _eliminations() -> Iterator[tuple[str, str, Callable[[Inputs], tuple[Any, ...]]]]:
+def _eliminations() -> Iterator[tuple[str, str, Builder]]:
     # On both sides of a register, of a leaf, and of a team's columns.
     small = [(2, 3, 5, 3), (1, 1), (0, 3, 3), (2, 0, 3), (3, 0)]
     for shape in [*small, (3, 261), (129, 1), (2, 131, 5), (260, 2)]:
@@ -93,7 +104,16 @@ def _eliminations() -> Iterator[tuple[str, str, Callable[[Inputs], tuple[Any, ..
             yield "_exchange_rows", f"{shape}, backwards={backwards}", build
 
 
-def _orthogonal() -> Iterator[tuple[str, str, Callable[[Inputs], tuple[Any, ...]]]]:
+def _indefinite() -> Iterator[tuple[str, str, Builder]]:
+    for shape in (2, 3, 6, 6), (1, 1), (0, 3, 3), (2, 0, 0), (37, 37):
+        for kind in (*_LAYOUTS[:3], *_HARD) if len(shape) == 4 else ["plain"]:
+            yield "_ldl", f"{shape}, {kind}", _any(shape, kind)
+    for shape in (2, 3, 6, 2), (1, 1), (0, 3, 3), (2, 0, 3), (3, 0), (37, 2), (3, 261):
+        for kind in _LAYOUTS[:3] if len(shape) == 4 else ["plain"]:
+            yield "_ldl_solve", f"{shape}, {kind}", partial(_ldl_solve, shape, kind)
+
+
+def _orthogonal() -> Iterator[tuple[str, str, Builder]]:
     # On both sides of a panel of reflections, of the lanes of a sum, and of its block.
     first, empty = (2, 2, 6, 4), [(0, 3, 3), (2, 0, 3), (3, 0)]
     for shape in [first, *empty, (1, 1), (3, 7), (2, 1030), (2, 37, 35), (33, 70), (4200, 2)]:
@@ -119,7 +139,7 @@ def _orthogonal() -> Iterator[tuple[str, str, Callable[[Inputs], tuple[Any, ...]
 def cases() -> Iterator[Case]:
     """The family's cases."""
     for dtype in FLOATS:
-        for operator, variant, build in (*_eliminations(), *_orthogonal()):
+        for operator, variant, build in (*_eliminations(), *_indefinite(), *_orthogonal()):
             yield Case(operator, dtype, variant, build)
         for shape in (2, 3, 3, 3), (0, 2, 2), (2, 0, 0):
             yield Case("_square", dtype, str(shape), partial(_square, shape))

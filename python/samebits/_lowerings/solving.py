@@ -1,4 +1,4 @@
-"""Triangular solves, Cholesky and LU, and the solutions, inverses and determinants from them."""
+"""Triangular solves, Cholesky, LU and LDLᵀ, and the solutions, inverses and determinants."""
 
 from collections.abc import Callable
 from typing import Any
@@ -99,7 +99,7 @@ def _lu_factor(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -> 
     return lu, pivots, info
 
 
-_any_outside = Formula(lambda pivot, rows: (pivot < 1) | (pivot > rows), torch.float64)
+_is_outside = Formula(lambda pivot, rows: (pivot < 1) | (pivot > rows), torch.float64)
 
 
 def _check_pivots(name: str, lu: Tensor, pivots: Tensor) -> None:
@@ -110,7 +110,7 @@ def _check_pivots(name: str, lu: Tensor, pivots: Tensor) -> None:
             f"{name}: pivots must have shape {tuple(wanted)}, got {tuple(pivots.shape)}"
         )
     rows = lu.shape[-2]
-    _any_outside.refuse(pivots, rows, because=f"{name}: pivots must lie in [1, {rows}]")
+    _is_outside.refuse(pivots, rows, because=f"{name}: pivots must lie in [1, {rows}]")
 
 
 def _permutation(lu: Tensor, pivots: Tensor) -> Any:
@@ -188,6 +188,25 @@ def _inverse(a: Tensor, *, check_errors: bool = False) -> Any:
     if check_errors:
         check_info("linalg.inv_ex", info)
     return _solved(lu, pivots, axes(a, *a.shape[-2:]), left=True), info
+
+
+@lowers("linalg_ldl_factor_ex")
+def _ldl_factor(a: Tensor, *, hermitian: bool = False, check_errors: bool = False) -> Any:
+    check_matrices("linalg.ldl_factor", a, square=True)
+    factors, pivots, info = raw["_ldl"](a)
+    if check_errors:  # torch has no message of its own for this.
+        _is_outside.refuse(1 - info, 1, because="linalg.ldl_factor_ex: the matrix is singular")
+    return factors, pivots, info
+
+
+@lowers("linalg_ldl_solve")
+def _ldl_solve(factors: Tensor, pivots: Tensor, b: Tensor, *, hermitian: bool = False) -> Any:
+    check_matrices("linalg.ldl_solve", factors, b, square=True)
+    if pivots.dtype is torch.int64:
+        pivots = pivots.clamp(-(2**31), 2**31 - 1).int()
+    _check_pivots("linalg.ldl_solve", factors, abs(pivots))  # Those of a 2×2 block are negative.
+    factors, b = system("linalg.ldl_solve", factors, b)
+    return raw["_ldl_solve"](factors, pivots.expand(factors.shape[:-1]), b)
 
 
 _signed = Formula(lambda x, is_exchanged: where(is_exchanged, -x, x))

@@ -272,6 +272,25 @@ def _when_recorded(
     return amend
 
 
+def _determinant(results: Tensors, input: Tensor) -> None:
+    """Under a dispatch mode, torch's recorded gradient goes by singular vectors for every matrix.
+
+    That has other bits, and no derivative where singular values are equal, as the identity's are.
+    """
+
+    def hook(found: Tensors, given: Tensors) -> Any:
+        if not torch.is_grad_enabled() or found[0] is None or private.are_transforms_active():
+            return None
+        det = input.det()[..., None, None]
+        is_singular = det.abs() < 100 * torch.finfo(det.dtype).eps  # As torch has it.
+        eye = torch.eye(input.shape[-1], dtype=det.dtype, device=det.device)
+        inverse = torch.linalg.inv_ex(torch.where(is_singular, eye, input)).inverse
+        regular = given[0][..., None, None] * det * inverse.mT
+        return (torch.where(is_singular, found[0], regular) if is_singular.any() else regular,)
+
+    results[0].grad_fn.register_hook(hook)
+
+
 _NORMS = "Scalar ScalarOpt_dim ScalarOpt_dtype ScalarOpt_dim_dtype"
 
 # By overload. Each takes a call's result and then its arguments, and returns the result.
@@ -284,6 +303,7 @@ AMENDMENTS: dict[str, Callable[..., Any]] = {
     "_native_batch_norm_legit.no_stats": _batch_norm,
     "native_batch_norm_backward": _when_recorded(_batch_norm_backward, WORDS),
     "dist": _when_recorded(_dist),
+    "linalg_det": _when_recorded(_determinant),
     "linalg_vector_norm": _when_recorded(_norm),
     **{f"norm.{each}": _when_recorded(_norm) for each in _NORMS.split()},
     **{
