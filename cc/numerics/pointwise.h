@@ -2,12 +2,16 @@
 #pragma once
 
 #include "samebits/numerics/activations.h"
+#include "samebits/numerics/angles.h"
 #include "samebits/numerics/arithmetic.h"
+#include "samebits/numerics/bessel.h"
 #include "samebits/numerics/erf.h"
 #include "samebits/numerics/exponential.h"
 #include "samebits/numerics/formula.h"
+#include "samebits/numerics/gamma.h"
 #include "samebits/numerics/lane.h"
 #include "samebits/numerics/logarithm.h"
+#include "samebits/numerics/normal_tails.h"
 #include "samebits/numerics/power.h"
 #include "samebits/numerics/trigonometry.h"
 #include "samebits/numerics/type_list.h"
@@ -248,6 +252,8 @@ using PointwiseFormulas =
              Round, Floor, Maximum, Minimum, Less, LessOrEqual, Equal, Where, Exp, Expm1, Tanh,
              Sigmoid, Elu, Log, Erf, Log1p, Log2, Log10, Power, Exp2, Sin, Cos, Erfinv,
              MagnitudePower, Gelu, GeluTanh, Silu, TanhBackward, SigmoidBackward, ErfBackward,
-             GeluBackward, GeluTanhBackward, SiluBackward, ThresholdBackward, Clamp, Remainder>;
+             GeluBackward, GeluTanhBackward, SiluBackward, ThresholdBackward, Clamp, Remainder,
+             Atan2, Hypot, SinPi, ScaledErfc, Ndtri, LogGamma, Digamma, Trigamma, BesselI0,
+             BesselI1>;
 
 }  // namespace samebits::numerics

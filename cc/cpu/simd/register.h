@@ -39,6 +39,7 @@ struct Register {
   SAMEBITS_INLINE static Raw negate(Raw x) { return -x; }
   SAMEBITS_INLINE static Raw fma(Raw a, Raw b, Raw c) { return numerics::fma(a, b, c); }
   SAMEBITS_INLINE static Raw select(Mask mask, Raw yes, Raw no) { return mask ? yes : no; }
+  SAMEBITS_INLINE static bool any(Mask mask) { return mask; }
   SAMEBITS_INLINE static Raw abs(Raw x) { return numerics::abs(x); }
   SAMEBITS_INLINE static Raw copysign(Raw x, Raw sign) { return numerics::copysign(x, sign); }
   SAMEBITS_INLINE static Raw sqrt(Raw x) { return numerics::sqrt(x); }
@@ -85,6 +86,7 @@ struct Register {
   SAMEBITS_INLINE static Raw select(Mask mask, Raw yes, Raw no) {
     return hn::IfThenElse(mask, yes, no);
   }
+  SAMEBITS_INLINE static bool any(Mask mask) { return !hn::AllFalse(Tag(), mask); }
   SAMEBITS_INLINE static Raw abs(Raw x) { return hn::Abs(x); }
   SAMEBITS_INLINE static Raw copysign(Raw x, Raw sign) { return hn::CopySign(x, sign); }
   SAMEBITS_INLINE static Raw sqrt(Raw x) { return hn::Sqrt(x); }

@@ -30,6 +30,8 @@ struct Vec<T, N, std::integer_sequence<int, i...>> {
 
   struct Mask {
     typename R::Mask raw[N];
+
+    SAMEBITS_INLINE friend bool any(Mask mask) { return (R::any(mask.raw[i]) || ...); }
   };
 
   Vec() = default;
