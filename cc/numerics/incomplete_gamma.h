@@ -131,7 +131,7 @@ SAMEBITS_INLINE V temme_sum(V eta, V a) {
   V sum(0);
   V next(0);
   V after_next(0);
-  SAMEBITS_UNROLL for (int n = sizeof(kTaylor) / sizeof(double) - 1; n >= 0; --n) {
+  for (int n = sizeof(kTaylor) / sizeof(double) - 1; n >= 0; --n) {
     const V coefficient = fma(V(n + 2) * inverse, after_next, V(kTaylor[n]));
     sum = fma(sum, eta, coefficient);
     after_next = next;
@@ -144,8 +144,9 @@ SAMEBITS_INLINE V temme_sum(V eta, V a) {
 template <class V>
 SAMEBITS_INLINE V upper_tail_of_small_shape(V a, V x) {
   V sum(0);  // Of (-x)^k / (k! (a + k)), from k = 1.
-  SAMEBITS_NO_UNROLL for (int k = 24; k > 0; --k) sum =
-      (sum + V(1) / (a + V(k))) * (x * V(-1.0 / k));
+  SAMEBITS_NO_UNROLL for (int k = 24; k > 0; --k) {
+    sum = (sum + V(1) / (a + V(k))) * (x * V(-1.0 / k));
+  }
   const V excess = expm1(fma(a, log(x), -log_small_factorial(a)));
   return -fma(fma(excess, a, a), sum, excess);
 }

@@ -7,8 +7,10 @@
 #include "samebits/numerics/formula.h"
 #include "samebits/numerics/lane.h"
 
-#if defined(__CUDACC__)
+#if defined(__CUDA_ARCH__)
 #define SAMEBITS_NO_UNROLL _Pragma("unroll 1")
+#elif defined(__CUDACC__)
+#define SAMEBITS_NO_UNROLL  // nvcc's pass for the host passes a pragma on unread.
 #else
 #define SAMEBITS_NO_UNROLL _Pragma("GCC unroll 1")
 #endif

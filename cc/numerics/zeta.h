@@ -22,7 +22,7 @@ SAMEBITS_INLINE V zeta_rest(V s, V w) {
                                    0x1.967e1f09c376fp-58};  // B(2j) / (2j)!, from j = 1.
   const V t = V(1) / w;
   V sum(0);
-  SAMEBITS_UNROLL for (int j = sizeof(kBernoulli) / sizeof(double); j > 0; --j) {
+  for (int j = sizeof(kBernoulli) / sizeof(double); j > 0; --j) {
     sum = fma(sum, ((s + V(2 * j - 1)) * t) * ((s + V(2 * j)) * t), V(kBernoulli[j - 1]));
   }
   return fma(fma(sum, s * t, V(0.5)), t, V(1) / (s - V(1)));

@@ -35,6 +35,7 @@ FAMILIES = (
     "sampling",
     "scatter",
     "selection",
+    "special",
     "windows",
 )
 

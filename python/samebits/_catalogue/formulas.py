@@ -86,7 +86,11 @@ def _scan(variant: str, product: bool, new: Inputs) -> Arguments:
     return values(new), dim, product
 
 
-def _formula(name: str, dtype: str, variant: str, operands: Callable[[Inputs], Arguments]) -> Case:
+def formula_case(
+    name: str, dtype: str, variant: str, operands: Callable[[Inputs], Arguments]
+) -> Case:
+    """That of one formula of a map program."""
+
     def build(new: Inputs) -> Arguments:
         given = operands(new)
         words = " ".join(f"${i}" for i in range(len(given)))
@@ -105,18 +109,18 @@ def cases() -> Iterator[Case]:
     for dtype in FLOATS:
         for count, names in _FORMULAS.items():
             for name in names.split():
-                yield _formula(name, dtype, "ranges", partial(_ranges, count))
-                yield _formula(name, dtype, "edges", partial(_edges, count))
-        yield _formula("pow", dtype, "every size", _powers)
-        yield _formula("pow", dtype, "of a number", lambda new: (10000, new.uniform(2100)))
-        yield _formula(
+                yield formula_case(name, dtype, "ranges", partial(_ranges, count))
+                yield formula_case(name, dtype, "edges", partial(_edges, count))
+        yield formula_case("pow", dtype, "every size", _powers)
+        yield formula_case("pow", dtype, "of a number", lambda new: (10000, new.uniform(2100)))
+        yield formula_case(
             "lerp",
             dtype,
             "numbers",
             lambda new: (laid_out(new.uniform(9, 5), "transposed"), 0.1, 0.7),
         )
         for name in ("sin", "cos"):
-            yield _formula(name, dtype, "near quarter turns", _near_quarter_turns)
+            yield formula_case(name, dtype, "near quarter turns", _near_quarter_turns)
         for other in ("bool", "int64"):
             yield Case(
                 "_map", dtype, f"to {other}", partial(_conversion, other), subject="_convert"

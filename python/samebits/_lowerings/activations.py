@@ -97,12 +97,14 @@ _leaky_gradient = Formula(lambda x, grad, slope: where(x > 0, grad, grad * slope
 
 
 @lowers("leaky_relu", halves=True)
-def _leaky_relu(input: Tensor, slope: Any = 0.01, *, into: Target = None) -> Any:
+def leaky_relu(input: Tensor, slope: Any = 0.01, *, into: Target = None) -> Any:
+    """The input, times the slope where it is not positive."""
     return (_leaky if slope else _prelu)(input, slope, into=into)
 
 
 @lowers("leaky_relu_backward", halves=True)
-def _leaky_relu_backward(grad: Tensor, kept: Tensor, slope: Any, is_result: bool) -> Any:
+def leaky_relu_backward(grad: Tensor, kept: Tensor, slope: Any, is_result: bool) -> Any:
+    """Its gradient, from the input or from the result."""
     if is_result:
         _check_invertible("leaky_relu", negative_slope=slope)
     return _leaky_gradient(kept, grad, slope)

@@ -198,4 +198,10 @@ def step(name: str, *operands: Any, into: Target = None) -> Tensor:
     return result
 
 
+def iterate(name: str, *operands: Any, key: Target = None) -> Tensor:
+    """Runs a formula of cc/numerics/iterations.h, whose result is float64. A draw takes a key."""
+    result: Tensor = raw["_iterate"](name, key, *operands)
+    return result
+
+
 identity = Formula(lambda x: x)

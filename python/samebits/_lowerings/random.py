@@ -20,15 +20,17 @@ from samebits._lowerings.table import NotCoveredError, lowers
 aten = torch.ops.aten
 
 
-def _on_cpu(generator: torch.Generator | None) -> torch.Generator | None:
+def on_cpu(generator: torch.Generator | None) -> torch.Generator | None:
+    """The generator, if it is one that is covered."""
     if generator is not None and generator.device.type != "cpu":
         raise NotCoveredError("with a generator that is not on the CPU")
     return generator
 
 
-def _draw(name: str, target: Tensor, generator: Any, *scalars: float | None) -> Tensor:
+def draw(name: str, target: Tensor, generator: Any, *scalars: float | None) -> Tensor:
+    """Fills the target with the primitive "rand" or "randn"."""
     require(target.dtype)
-    key = draw_key(name, _on_cpu(generator), for_torch=True)
+    key = draw_key(name, on_cpu(generator), for_torch=True)
     try:
         raw[name](key, target.shape, *scalars, target, target)
     except BadValueError as error:  # Only these two operators pass on the caller's numbers.
@@ -37,19 +39,19 @@ def _draw(name: str, target: Tensor, generator: Any, *scalars: float | None) -> 
     return target
 
 
-def _unit(like: Tensor, generator: Any, dtype: torch.dtype | None = None) -> Tensor:
+def unit_uniform(like: Tensor, generator: Any, dtype: torch.dtype | None = None) -> Tensor:
     """Uniform in [0, 1)."""
-    return _draw("rand", like.new_empty(like.shape, dtype=dtype), generator, 0, 1)
+    return draw("rand", like.new_empty(like.shape, dtype=dtype), generator, 0, 1)
 
 
 def _factories(name: str, *scalars: float | None) -> None:
     @lowers(name, draws=True, halves=True)
     def create(size: Any, *, generator: Any = None, **options: Any) -> Tensor:
-        return _draw(name, torch.empty(size, **options), generator, *scalars)
+        return draw(name, torch.empty(size, **options), generator, *scalars)
 
     @lowers(f"{name}_like", draws=True, halves=True)
     def create_like(input: Tensor, *, generator: Any = None, **options: Any) -> Tensor:
-        return _draw(name, torch.empty_like(input, **options), generator, *scalars)
+        return draw(name, torch.empty_like(input, **options), generator, *scalars)
 
 
 _factories("rand", 0, 1)
@@ -60,15 +62,15 @@ _factories("randn", 0, 1, None, None)
 def _uniform(
     input: Tensor, low: float = 0, high: float = 1, *, generator: Any = None, into: Target = None
 ) -> Tensor:
-    return _draw("rand", torch.empty_like(input) if into is None else into, generator, low, high)
+    return draw("rand", torch.empty_like(input) if into is None else into, generator, low, high)
 
 
 @lowers("normal_", draws=True, halves=True)
 def _normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Any = None) -> Tensor:
-    return _draw("randn", input, generator, mean, std, None, None)
+    return draw("randn", input, generator, mean, std, None, None)
 
 
-_negative = Formula(lambda x: ~(x >= 0))
+negative = Formula(lambda x: ~(x >= 0))
 
 
 @lowers("normal", draws=True)
@@ -78,7 +80,7 @@ def _normal(
     if size is not None:
         return _normal_(torch.empty(size, **options), mean, std, generator=generator)
     like = step("add", mean, std)
-    _negative.refuse(std, because="normal: std must be at least 0")
+    negative.refuse(std, because="normal: std must be at least 0")
     return step("multiply_add", _normal_(like, generator=generator), std, mean).contiguous()
 
 
@@ -89,16 +91,16 @@ def _bernoulli(
     if p is None:
         p = input if into is None else 0.5
     outside_unit.refuse(p, because="bernoulli: p must lie in [0, 1]")
-    unit = _unit(input, generator, input.dtype if input.dtype in WORDS else torch.float32)
+    unit = unit_uniform(input, generator, input.dtype if input.dtype in WORDS else torch.float32)
     return cast(step("less", unit, p), input.dtype)
 
 
 _waiting = Formula(lambda unit, least: -unit.maximum(least).log())
 
 
-def _waiting_times(like: Tensor, generator: Any, dtype: torch.dtype | None = None) -> Tensor:
+def waiting_times(like: Tensor, generator: Any, dtype: torch.dtype | None = None) -> Tensor:
     """Exponential, with a mean of 1, and never 0 or infinite."""
-    unit = _unit(like, generator, dtype)
+    unit = unit_uniform(like, generator, dtype)
     times: Tensor = _waiting(unit, torch.finfo(unit.dtype).eps / 4)
     return times
 
@@ -107,7 +109,7 @@ def _waiting_times(like: Tensor, generator: Any, dtype: torch.dtype | None = Non
 def _exponential(input: Tensor, rate: float = 1, *, generator: Any = None) -> Tensor:
     if not rate > 0:
         raise BadValueError(f"exponential: lambd must be positive, got {rate}")
-    return step("divide", _waiting_times(input, generator), rate)
+    return step("divide", waiting_times(input, generator), rate)
 
 
 _bad_total = Formula(lambda total: ~((total > 0) & (total < torch.inf)))
@@ -135,7 +137,7 @@ def _multinomial(
     running = raw["_scan"](weights, -1, False)
     totals = running[..., -1:]
     because = "multinomial: the weights must be finite, at least 0, and not all 0"
-    _negative.refuse(input, because=because)
+    negative.refuse(input, because=because)
     _bad_total.refuse(totals, because=because)
     if not replacement and count > 1:  # The first to arrive, when each weight is a rate.
         _too_few.refuse(
@@ -144,9 +146,9 @@ def _multinomial(
             because=f"multinomial: cannot draw {count} without replacement, as fewer weights are"
             " above 0",
         )
-        first: Tensor = topk(_speed(weights, _waiting_times(weights, generator)), count)[1]
+        first: Tensor = topk(_speed(weights, waiting_times(weights, generator)), count)[1]
         return first
-    unit = _unit(totals.expand(*totals.shape[:-1], count), generator)
+    unit = unit_uniform(totals.expand(*totals.shape[:-1], count), generator)
     # Numbers that are not negative are in the order of their bits.
     places = as_words(step("multiply", unit, totals)).minimum(as_words(totals) - 1)
     return torch.searchsorted(as_words(running), places.contiguous(), right=True)
@@ -191,7 +193,7 @@ def _integers(name: str) -> None:
             *args,
             dtype=dtype if is_exact else torch.int64,
             device="cpu",
-            generator=_on_cpu(generator),
+            generator=on_cpu(generator),
         )
         result = cast(drawn, dtype).to(device)
         return result.pin_memory() if pin_memory else result
@@ -209,7 +211,7 @@ def _random(input: Tensor, *bounds: int | None, generator: Any = None) -> Tensor
     drawn = torch.empty(
         input.shape, dtype=torch.int64 if is_floating else input.dtype, device="cpu"
     )
-    aten.random_(drawn, *_whole_bounds("random", input.dtype, bounds), generator=_on_cpu(generator))
+    aten.random_(drawn, *_whole_bounds("random", input.dtype, bounds), generator=on_cpu(generator))
     return cast(drawn, input.dtype).to(input.device)
 
 

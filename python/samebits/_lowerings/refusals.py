@@ -84,6 +84,13 @@ def _floating_input(name: str, args: Sequence[Any], _: Any) -> None:
 
 
 _checks("dist logaddexp mse_loss normal smooth_l1_loss")(_floating(slice(2)))
+_checks("hypot igamma igammac logaddexp2")(_floating(slice(2)))
+_checks(
+    """
+    binomial cauchy log_normal poisson rrelu_with_noise _dirichlet_grad _sample_dirichlet
+    _standard_gamma _standard_gamma_grad
+    """
+)(_floating_input)
 _checks("binary_cross_entropy_with_logits")(_floating(slice(1, 2)))
 _checks("addcdiv")(_floating(slice(1, 3)))
 
@@ -107,6 +114,8 @@ def _alike(*places: int) -> Check:
 
 _checks("allclose binary_cross_entropy linalg_vecdot")(_alike(0, 1))
 _checks("nll_loss_forward nll_loss2d_forward")(_alike(0, 2))
+_checks("binomial _standard_gamma_grad")(_alike(0, 1))
+_checks("_dirichlet_grad")(_alike(0, 1, 2))
 _checks("index_add")(_alike(0, 3))
 
 

@@ -1,0 +1,82 @@
+"""The inverse trigonometric functions, and the hyperbolic ones with their inverses."""
+
+import math
+
+from samebits._lowerings.formulas import Formula, Value, single, where
+from samebits._lowerings.table import lowers
+
+LOG_2 = 0.6931471805599453
+
+lowers("atan2")(single("atan2", 2))
+lowers("hypot")(single("hypot", 2))
+lowers("atan")(Formula(lambda x: x.atan2(1)))
+
+
+def _other_leg(x: Value) -> Value:
+    """√(1 − x²), with the difference rounded once."""
+    return x.multiply_add(-x, 1).sqrt()
+
+
+lowers("asin")(Formula(lambda x: x.atan2(_other_leg(x))))
+lowers("acos")(Formula(lambda x: _other_leg(x).atan2(x)))
+
+
+@lowers("sinc")
+@Formula
+def _sinc(x: Value) -> Value:
+    """It is NaN at the infinities, as in torch."""
+    return where(abs(x) < 1e-9, 1, x.sin_pi() / math.pi / x)
+
+
+# From here e^-x is lost beside e^x. That overflows before its half does, so a factor of e is taken
+# out, and comes back with the half.
+_ONE_SIDED = 40
+
+
+@lowers("sinh")
+@Formula
+def sinh(x: Value) -> Value:
+    """The hyperbolic sine."""
+    size = abs(x)
+    is_far = size > _ONE_SIDED
+    rise = (size - is_far).expm1()
+    return where(is_far, rise * (math.e / 2), (rise + rise / (rise + 1)) * 0.5).copysign(x)
+
+
+@lowers("cosh")
+@Formula
+def cosh(x: Value) -> Value:
+    """The hyperbolic cosine."""
+    size = abs(x)
+    is_far = size > _ONE_SIDED
+    power = (size - is_far).exp()
+    return where(is_far, power * (math.e / 2), power.multiply_add(0.5, 0.5 / power))
+
+
+def _log_of_sum(x: Value, excess: Value) -> Value:
+    """log(1 + excess), which is log(2x) before any square in the excess overflows."""
+    is_far = x > 1e18
+    return is_far.multiply_add(LOG_2, where(is_far, x, excess).log1p())
+
+
+@lowers("asinh")
+@Formula
+def _asinh(x: Value) -> Value:
+    size = abs(x)
+    excess = size.multiply_add(size / (size.multiply_add(size, 1).sqrt() + 1), size)
+    return _log_of_sum(size, excess).copysign(x)
+
+
+@lowers("acosh")
+@Formula
+def _acosh(x: Value) -> Value:
+    return where(x < 1, math.nan, _log_of_sum(x, (x - 1) + x.multiply_add(x, -1).sqrt()))
+
+
+@lowers("atanh")
+@Formula
+def _atanh(x: Value) -> Value:
+    size = abs(x)
+    twice = size + size
+    excess = twice.multiply_add(size / (1 - size), twice)
+    return where(size > 1, math.nan, (excess.log1p() * 0.5).copysign(x))
