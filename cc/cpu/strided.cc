@@ -47,6 +47,8 @@ void copy_run(const Word* from, int64_t stride, Word* to, int64_t count) {
       return copy(0);
     case -1:
       return copy(-1);
+    case 2:  // One part of complex numbers.
+      return copy(2);
     default:
       return copy(stride);
   }

@@ -15,7 +15,11 @@
 
 #if defined(__CUDACC__)
 #define SAMEBITS_INLINE __host__ __device__ __forceinline__
+#if defined(__CUDA_ARCH__)
 #define SAMEBITS_UNROLL _Pragma("unroll")
+#else
+#define SAMEBITS_UNROLL  // nvcc hands a shared function to the host's compiler too.
+#endif
 #else
 // Always inlined, so that no copy built for one instruction set is left for the linker to share.
 #define SAMEBITS_INLINE [[gnu::always_inline]] inline

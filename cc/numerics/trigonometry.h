@@ -110,10 +110,9 @@ SAMEBITS_INLINE Angle<V> reduce_angle(V x) {
 
 }  // namespace detail
 
-// sin(x + quarters * pi / 2), from Taylor's series.
+// sin(x + quarters * pi / 2), from Taylor's series. `angle` is x, reduced.
 template <class V>
-SAMEBITS_INLINE V sine(V x, V quarters) {
-  const detail::Angle<V> angle = detail::reduce_angle(x);
+SAMEBITS_INLINE V sine(const detail::Angle<V>& angle, V x, V quarters) {
   const V r = angle.rest.high;
   const TwoPart<V> square = exact_product(r, r);
   const V s = square.high;
@@ -136,6 +135,11 @@ SAMEBITS_INLINE V sine(V x, V quarters) {
   const V quadrant = fma(nearest_integer(fma(count, V(0.25F), V(-0.375F))), V(-4), count);
   const V y = select(abs(quadrant - V(2)) == V(1), cos, select(r == V(0), x, sin));
   return select(quadrant > V(1.5F), -y, y);
+}
+
+template <class V>
+SAMEBITS_INLINE V sine(V x, V quarters) {
+  return sine(detail::reduce_angle(x), x, quarters);
 }
 
 }  // namespace samebits::numerics

@@ -46,6 +46,8 @@ UNREACHABLE = {
     # So is this one, which then takes nine dims to repeat: 512 long rows, where a row is cut into
     # pieces only if there are few. Other kernels repeat the same loop.
     ("tally_piece", "collect_piece", "sort_step"): "for (int dim = 0; dim < rank - 1; ++dim)",
+    # And 512 rows that do not fit shared memory.
+    ("run_step",): "for (int dim = 0; dim < rank - 1; ++dim)",
     # Weights of more than one group of leaves do not fit shared memory.
     ("forward_persistent", "backward_persistent"): "for (int first = 0; first < count; first +=",
     # These ask only for a packed sequence, whose schedule is always ragged.

@@ -25,6 +25,8 @@ def _loaded(x, dtype):
 def _stored(x, dtype):
     if dtype in ("float32", "float64"):
         return _loaded(x, dtype)
+    if dtype.startswith("complex"):  # One part, for now.
+        return _loaded(x, np.finfo(dtype).dtype).astype(dtype)
     if dtype == "bool":
         return x != 0
     if dtype in dtypes.INTEGERS:
@@ -69,6 +71,9 @@ def _run(program, dtype, operands, stored_as=None):
 
 def _map(program, dtype, out, *operands):
     results = _run(program, dtype, operands, None if out is None else dtypes.name_of(out.dtype))
+    for place, each in enumerate(results):
+        if each.dtype.kind == "c":
+            each.imag = results.pop(place + 1).real
     return results if len(results) > 1 else results[0]
 
 

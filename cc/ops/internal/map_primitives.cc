@@ -22,6 +22,16 @@ std::vector<Operand> those_given(const Operands&... operands) {
   return given;
 }
 
+// The real or the imaginary parts of a complex tensor.
+TensorView parts_of(TensorView view, bool imaginary) {
+  view.dtype = view.dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
+  for (int64_t& stride : view.strides) stride *= 2;
+  if (imaginary && view.data != nullptr) {
+    view.data = static_cast<char*>(view.data) + size_of(view.dtype);
+  }
+  return view;
+}
+
 // A program of one result may write it to `out`, in any floating dtype or in its own.
 Values map(Context& context, std::string_view program, std::string_view default_dtype, Optional out,
            Given a, Given b, Given c, Given d, Given e, Given f, Given g, Given h) {
@@ -53,8 +63,17 @@ Values map(Context& context, std::string_view program, std::string_view default_
   }
   results.reserve(stored.count);
   for (int i = 0; i < stored.count; ++i) {
-    const Value& result = results.emplace_back(call.empty(shape, strides, stored.dtypes[i]));
-    map.store(stored.values[i], std::get<Tensor>(result));
+    const DType dtype = stored.dtypes[i];
+    const Tensor& result =
+        std::get<Tensor>(results.emplace_back(call.empty(shape, strides, dtype)));
+    if (info(dtype).kind != DTypeKind::kComplex) {
+      map.store(stored.values[i], result);
+      continue;
+    }
+    SAMEBITS_CHECK(i + 1 < stored.count && stored.dtypes[i + 1] == dtype, "map: a ", dtype,
+                   " result takes two stores in a row");
+    for (const int part : {0, 1}) map.store(stored.values[i + part], parts_of(result, part == 1));
+    ++i;
   }
   map.run();
   return results;

@@ -5,7 +5,8 @@
 // `in` names the program's dtype, which is otherwise the one that the operands promote to. For half
 // precision, the arithmetic is float32. A step is the name of a formula and then its arguments: an
 // operand such as $0, an earlier step such as %0, or a number. `store` gives a result, in the
-// program's dtype or in the one named.
+// program's dtype or in the one named. Two in a row that name a complex dtype give the real and
+// the imaginary part of one result.
 #pragma once
 
 #include <array>

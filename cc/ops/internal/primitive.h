@@ -59,6 +59,7 @@ void declare_elementwise(Primitives& all);
 void declare_elimination(Primitives& all);
 void declare_embedding(Primitives& all);
 void declare_iteration(Primitives& all);
+void declare_fourier(Primitives& all);
 void declare_map(Primitives& all);
 void declare_memory(Primitives& all);
 void declare_normalization(Primitives& all);

@@ -21,6 +21,7 @@ FAMILIES = (
     "elementwise",
     "factorizations",
     "formulas",
+    "fourier",
     "halves",
     "matmul",
     "memory",

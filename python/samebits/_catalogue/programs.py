@@ -99,6 +99,13 @@ _PROGRAMS: dict[str, Callable[[Inputs], Arguments]] = {
         new.uniform(300),
         new.uniform(300),
     ),
+    "complex results": lambda new: (
+        "add $0 $1; store %0 complex64; store $1 complex64; store $0 complex128; store 1 complex128;",
+        "float32",
+        None,
+        laid_out(new.uniform(3, 300), "gapped"),
+        new.uniform(300),
+    ),
     "many dims": lambda new: (
         _AFFINE,
         "float32",
