@@ -59,7 +59,8 @@ def _check(contest: Contest) -> None:
         return
     expected = next(iter(contest.peers.values()))()
     for ours, theirs in zip(_leaves(result), _leaves(expected), strict=True):
-        scale = float(theirs.abs().max()) if theirs.is_floating_point() and theirs.numel() else 0
+        is_inexact = theirs.is_floating_point() or theirs.is_complex()
+        scale = float(theirs.abs().max()) if is_inexact and theirs.numel() else 0
         share = 1e-2 if theirs.itemsize == 2 else 1e-4  # Half precision may round the other way.
         torch.testing.assert_close(ours, theirs, rtol=0, atol=share * scale)
 

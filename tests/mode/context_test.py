@@ -52,11 +52,10 @@ class ContextTest(parameterized.TestCase):
     @parameterized.parameters(
         ("x.lgamma()", "aten.lgamma is not covered"),
         ("torch.linalg.eig(x)", "aten.linalg_eig is not covered"),
-        ("torch.fft.rfft(x)", "aten._fft_r2c is not covered"),
         ("nn.RNN(2, 2)(x)", "aten.rnn_tanh is not covered"),
         ("x.to(tiny.dtype)", "aten._to_copy is not covered for float8_e5m2"),
         ("tiny == tiny", "aten.eq is not covered for float8_e5m2"),
-        ("x * 1j", "aten.mul is not covered for a complex number"),
+        ("x.half() * 1j", "aten.mul is not covered for complex32"),
         ("sparse * 2", "aten.mul is not covered for a sparse, nested or quantized tensor"),
         ("torch.vmap(functional.linear)(x, x)", "aten.linear is not covered under torch.func"),
         (
@@ -88,7 +87,10 @@ class ContextTest(parameterized.TestCase):
 
     def test_gap_in_a_library_has_the_users_line_and_advice(self):
         library = {}
-        exec(compile("gelu = lambda x: x.exp()", "/site-packages/lib/act.py", "exec"), library)
+        exec(
+            compile("gelu = lambda x: x.logcumsumexp(0)", "/site-packages/lib/act.py", "exec"),
+            library,
+        )
         code = compile("\ngelu(x)", "train.py", "eval")
         message = (
             r"\(/site-packages/lib/act.py:1, called from train.py:2\). Keep the real and imaginary"

@@ -8,10 +8,12 @@ index      (3, 4, 5) integers below 3, with repeats
 rows       (6,) integers below 3, likewise
 big        (260, 257), in ±2: enough for several threads, blocks and leaves
 places     (260, 257) integers below 2, so that over a leaf of terms meet
+r, z, w    a, a + ib and c + i·pos, in float32 at least
 """
 
 import functools
 import json
+import re
 from pathlib import Path
 
 import torch
@@ -185,6 +187,48 @@ _MATRICES = """
     L.lstsq(a, b[..., 0], driver="gelsy"); L.matrix_exp(a[..., 1:] / 2); L.matrix_exp(m[1:] / 16)
 """
 
+_COMPLEX = """
+    torch.polar(z.imag, r); z.abs(); z.angle(); a.angle(); z.sgn(); z.conj_physical(); -z
+    z.conj().resolve_conj(); z.conj().imag.resolve_neg(); z.clone().conj().imag.neg_()
+    w.clone().conj().copy_(z); a.clone().neg_(); a.conj_physical(); a.to(z.dtype); (z * ties).bool()
+    z.to(torch.complex128).to(torch.complex64); z[0, 0, 0].item(); torch.cat([z, r, index])
+    torch.where(a > 0, z, 0.25j); z.masked_fill(b > 0, 0.1 - 2j); F.pad(z, (1, 2), value=0.1)
+    torch.full((2,), 0.1j, device=a.device); torch.linspace(1j, 3, 5, device=a.device)
+    z + w; z.add(w[0], alpha=2j); z - r; z.clone().sub_(w); 1j - r; z * w; r * 0.3j; z / w; z / pos
+    1 / w; z.addcmul(w, z, value=0.3j); z.addcdiv(z, w, value=-2); z.lerp(w, w / 3)
+    z == w; z != z; torch.equal(z, w); torch.allclose(z, w); (z / ties).isinf(); (z / ties).isnan()
+    z.exp(); z.exp2(); z.expm1(); z.log(); z.log2(); z.log10(); z.log1p(); z.sqrt(); z.rsqrt()
+    z.sin(); z.cos(); w.tan(); z.sinh(); z.cosh(); (z / 2).tanh(); z.sigmoid(); F.silu(z.detach())
+    z.asin(); z.acos(); z.atan(); z.asinh(); z.acosh(); z.atanh(); (z / 4).sinc(); z.logaddexp(w)
+    z**2; z**3; w**-2; w**0.5; w**1.7; w ** (z / 4); 2**z; r.abs() ** 1j; z.logsumexp(1)
+    z.sum(); z.mean((0, 2)); z.cumsum(1); z.cumprod(2); z.prod(1); z[0].trace(); z.var(1); z.std()
+    torch.var_mean(z, 0); torch.std_mean(z, 2); z.norm(); torch.linalg.vector_norm(z, 1, 1)
+    z.dist(w); z @ w.mH; z @ w[0, 0]; z[0].mm(w[0].H); z.conj().bmm(w.mT); z[0].mv(w[0, 0])
+    z[0, 0].dot(w[0, 0]); z[0, 0].vdot(w[0, 0]); torch.einsum("bij,bkj->ik", z, w)
+    F.linear(z, w[0], w[0, 0, :4]); torch.tensordot(z, w, ([0, 2], [0, 2]))
+    torch.linalg.vecdot(z, w); z[0, 0, :4].addmm(z[0], w[0].T, beta=1j, alpha=0.5)
+    z[0, :, :4].baddbmm(z, w.mT, beta=0); z[0, 0, :4].addbmm(z, w.mH)
+    z[0].addr(w[0, :, 0], w[0, 0])
+    z[0, 0, :4].addmv(z[0], w[0, 0]); z[rows]; z.index_add(0, rows[:3], w, alpha=2j)
+    z.scatter_add(0, index, w); z.unfold(2, 3, 1); F.pad(z, (1, 2), "reflect"); F.fold(z, (2, 6), 2)
+    F.conv1d(z, w, padding=1)
+"""
+
+_FOURIER = """
+    fft.fft(z); fft.ifft(z, 11, 1); fft.fft(r, dim=0); fft.rfft(r, 8, norm="ortho"); fft.irfft(z)
+    fft.irfft(z, 7, norm="forward"); fft.hfft(z); fft.ihfft(r); fft.fftn(z); fft.ifft2(r)
+    fft.rfftn(r, dim=(2, 0)); fft.irfft2(z, (3, 6)); fft.hfft2(z); fft.ihfftn(r); fft.fftshift(z)
+    fft.fftfreq(7, 0.3, device=a.device); fft.rfftfreq(8, dtype=r.dtype, device=a.device)
+    torch.stft(r.flatten(1), 8, 3, window=r[0, 0].repeat(2)[:8], return_complex=True)
+    torch.istft(z.mT, 8, 2, window=r[0, 0].repeat(2)[:8].detach() + 3)
+    torch.hann_window(9, dtype=a.dtype, device=a.device)
+    torch.hamming_window(8, False, 0.6, 0.4, dtype=a.dtype, device=a.device)
+    torch.bartlett_window(7, dtype=a.dtype, device=a.device)
+    torch.blackman_window(9, False, dtype=a.dtype, device=a.device)
+    torch.kaiser_window(9, True, 5, dtype=a.dtype, device=a.device)
+    fft.rfft(big.to(r.dtype), 512, norm="ortho"); fft.fft2(big.to(z.dtype), norm="ortho")
+"""
+
 # Each kernel that the lowerings reach, on enough elements to share out.
 _LARGE = """
     (big * big.T[:1].T).tanh(); F.mish(big.T); (big > 0).to(big.dtype); big.double().float()
@@ -210,6 +254,10 @@ _RANDOM = """
     torch.randint_like(a, 2, 9); torch.empty_like(index).random_(); F.dropout(a, 0.3)
     F.dropout(a.clone(), 0.3, inplace=True); F.dropout1d(a); torch.native_dropout(a, 0.3, True)
     sdpa(a, b, c, dropout_p=0.3)
+    torch.randn(9, dtype=z.dtype, device=a.device).imag; torch.rand_like(z).real
+    torch.randn_like(z).abs(); torch.rand(9, dtype=z.dtype, device=a.device).angle()
+    torch.empty_like(z).uniform_(2, 3).imag; torch.empty_like(z).normal_(1, 2).imag
+    torch.normal(z, 2).real
 """
 
 
@@ -225,6 +273,7 @@ def _split(*texts):
 EXACT = _split(_FUNCTIONS, _ACTIVATIONS, _MOVES, _REDUCTIONS, _INDICES, _LAYERS, _LARGE)
 EXACT += _split(_CONVOLUTIONS, _WINDOWS)
 EXACT += _split(_MATRICES)
+EXACT += _split(_COMPLEX, _FOURIER)
 RANDOM = _split(_RANDOM)
 ALL = EXACT + RANDOM
 # Parsing a number obeys the rounding mode, which a test changes.
@@ -274,12 +323,24 @@ def _dominant(x):
     return x[..., 1:] / 8 + torch.eye(4, dtype=x.dtype, device=x.device)
 
 
+def _derived(sample, tensors):
+    """Those of r, z and w that the sample names. No complex dtype has parts in half precision."""
+
+    def wide(name):
+        return tensors[name].to(torch.promote_types(tensors[name].dtype, torch.float32))
+
+    makers = {"r": lambda: wide("a"), "z": lambda: torch.complex(wide("a"), wide("b"))}
+    makers["w"] = lambda: torch.complex(wide("c"), wide("pos"))
+    return {name: makers[name]() for name in makers if re.search(rf"\b{name}\b", sample)}
+
+
 def run(sample, tensors, seed=1):
     functional = torch.nn.functional
     names = {"torch": torch, "F": functional, "sdpa": functional.scaled_dot_product_attention}
     names |= {"grouped": _grouped, "tracked": _tracked}
     names |= {"unscaled": _unscaled, "rescaled": _rescaled}
     names |= {"L": torch.linalg, "A": _dominant, "S": lambda x: _dominant(x) @ _dominant(x).mT}
+    names |= {"fft": torch.fft} | _derived(sample, tensors)
     torch.default_generator.manual_seed(seed)
     results = eval(_CODE[sample], names | tensors)
     return list(results) if isinstance(results, tuple) else [results]
@@ -299,6 +360,7 @@ def evaluate(sample, tensors, gradients=True, seed=1):
         (torch.arange(each.numel(), device=each.device) % 7 - 2).view(each.shape).to(each.dtype)
         for each in tracked
     ]
+    weights = [each * (1 - 0.5j) + 1j if each.is_complex() else each for each in weights]
     leaves = [each for each in tensors.values() if each.requires_grad]
     grads = torch.autograd.grad(tracked, leaves, weights, allow_unused=True)
     return results + [grad for grad in grads if grad is not None]
@@ -316,7 +378,7 @@ def assert_agrees_with_torch(sample, dtype):
         assert (found.dtype, found.shape) == (like.dtype, like.shape)
         if sample in EXACT:
             # torch's own hardsigmoid has a constant in float32, and its grouped product no float64.
-            is_rough = torch.float32 in (found.dtype, dtype) or sample.startswith(
+            is_rough = torch.float32 in (found.dtype.to_real(), dtype) or sample.startswith(
                 ("F.hardsig", "grouped")
             )
             limit = (1e-5 if is_rough else 1e-10) * (30 if "big" in sample else 1)

@@ -14,7 +14,11 @@ _WITHOUT_VALUES = ("empty", "new_empty", "resize", "set_", "_efficientzero", "as
 
 
 def _is_floating(x):
-    return torch.is_tensor(x) and x.is_floating_point()
+    return torch.is_tensor(x) and (x.is_floating_point() or x.is_complex())
+
+
+def _parts(x):
+    return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x
 
 
 def _words(x):
@@ -24,6 +28,8 @@ def _words(x):
 def _scrambled(x):
     if not _is_floating(x):
         return x
+    if x.is_complex():
+        return torch.view_as_complex(_scrambled(_parts(x)).contiguous())
     words = _words(x) * 29 + 12345
     return ((words ^ words >> 7) * 31).view(x.dtype)
 
@@ -33,6 +39,7 @@ def _follows(plain, scrambled):
         return torch.equal(plain, scrambled) if torch.is_tensor(plain) else plain == scrambled
     if plain.shape != scrambled.shape:
         return False
+    plain, scrambled = _parts(plain), _parts(scrambled)
     is_constant = (_words(plain) == _words(scrambled)) & ((_words(plain) == 0) | (plain == 1))
     return bool((is_constant | (_words(_scrambled(plain)) == _words(scrambled))).all())
 

@@ -100,7 +100,8 @@ _PROGRAMS: dict[str, Callable[[Inputs], Arguments]] = {
         new.uniform(300),
     ),
     "complex results": lambda new: (
-        "add $0 $1; store %0 complex64; store $1 complex64; store $0 complex128; store 1 complex128;",
+        "add $0 $1; store %0 complex64; store $1 complex64;"
+        " store $0 complex128; store 1 complex128;",
         "float32",
         None,
         laid_out(new.uniform(3, 300), "gapped"),

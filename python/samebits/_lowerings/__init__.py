@@ -2,6 +2,7 @@
 
 table     the one table of operators
 formulas  elementwise expressions, which become map programs
+pairs     the same for complex numbers, as pairs of real ones
 operands  dtypes and their conversions
 refusals  the arguments that torch refuses, and so do we
 passing   the operators that are left to torch
@@ -14,10 +15,15 @@ from samebits._lowerings import (  # noqa: F401
     batch_norm,
     bessel,
     comparisons,
+    complex_arithmetic,
+    complex_functions,
+    complex_products,
+    complex_reductions,
     convolution,
     exponential,
     distributions,
     filling,
+    fourier,
     losses,
     normalization,
     ordering,
@@ -37,4 +43,5 @@ from samebits._lowerings import (  # noqa: F401
     spectra,
     special,
     trigonometry,
+    tapers,
 )

@@ -10,6 +10,7 @@ from torch import Tensor
 from samebits._core.native import raw
 from samebits._lowerings.formulas import Formula, Target, where
 from samebits._lowerings.operands import HALVES, WORDS, as_words, cast, is_inexact, word_of
+from samebits._lowerings.pairs import in_memory, is_lazy, joined, parts, resolved
 from samebits._lowerings.table import Rule, enter, lowers
 
 aten = torch.ops.aten
@@ -25,17 +26,32 @@ def _to_copy(input: Tensor, **options: Any) -> Any:
     )
 
 
+@lowers("clone", moves=True)
+def _clone(input: Tensor, *, memory_format: Any = None) -> Tensor:
+    if is_lazy(input) and not input.is_meta:
+        input = resolved(input)
+        if memory_format in (None, torch.preserve_format):
+            return input
+    return input.clone(memory_format=memory_format)
+
+
 @lowers("copy", moves=True)
 def _copy(input: Tensor, source: Any, non_blocking: bool = False, *, into: Target = None) -> Tensor:
     if not isinstance(source, Tensor):  # torch passes a number in place of a tensor made from one.
         return fill(input, source, into=into)
     source = source if input.is_meta else cast(source, input.dtype)
-    return (torch.empty_like(input) if into is None else into).copy_(source, non_blocking)
+    target = torch.empty_like(input) if into is None else into
+    if (is_lazy(source) or is_lazy(target)) and not (source.is_meta or target.is_meta):
+        in_memory(target).copy_(resolved(source, target), non_blocking)
+        return target
+    return target.copy_(source, non_blocking)
 
 
 @lowers("_local_scalar_dense", moves=True)
 def _item(input: Tensor) -> Any:
     # torch's own widening would flush a subnormal.
+    if input.dtype is torch.complex64:
+        return cast(input, torch.complex128).item()
     return (cast(input, torch.float64) if input.dtype in WORDS else input).item()
 
 
@@ -97,6 +113,9 @@ def writing(function: Any, target: Tensor, *args: Any) -> Tensor:
         number = _item(number)
     if target.is_meta or not is_inexact(target.dtype):
         function(target, *rest, number)
+    elif target.is_complex():
+        for part, value in zip(parts(target), (number.real, number.imag), strict=True):
+            writing(function, part, *rest, value)
     else:
         function(as_words(target), *rest, word_of(number, target.dtype))
     return target
@@ -124,14 +143,19 @@ def _index_fill(
 
 @lowers("constant_pad_nd", moves=True)
 def _pad(input: Tensor, pad: Sequence[int], value: Any = 0) -> Any:
-    if not is_inexact(input.dtype):
+    if input.is_meta or not is_inexact(input.dtype):
         return aten.constant_pad_nd(input, pad, value)
+    if input.is_complex():
+        real, imag = parts(input)
+        return joined(_pad(real, pad, value.real), _pad(imag, pad, value.imag))
     return aten.constant_pad_nd(as_words(input), pad, word_of(value, input.dtype)).view(input.dtype)
 
 
 @lowers("full", moves=True)
 def _full(size: Sequence[int], value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
-    if dtype is None and not isinstance(value, float):
+    if dtype is None and isinstance(value, complex):
+        dtype = torch.get_default_dtype().to_complex()
+    elif dtype is None and not isinstance(value, float):
         dtype = type(value)
     return writing(Tensor.fill_, torch.empty(size, dtype=dtype, **options), value)
 

@@ -1,6 +1,7 @@
 """The dtypes that are covered, and conversions between them."""
 
 import functools
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +10,10 @@ import torch
 from torch import Tensor
 
 from samebits._core.dtypes import name_of
+from samebits._core.errors import BadValueError
 from samebits._core.native import raw
 from samebits._lowerings.formulas import identity
+from samebits._lowerings.pairs import PairFormula, joined, part_dtype, parts
 from samebits._lowerings.table import NotCoveredError
 
 # The floating dtypes that are covered, and the integers that hold their bits.
@@ -42,7 +45,9 @@ def as_words(tensor: Tensor) -> Tensor:
 
 def _rounded(number: Any, dtype: torch.dtype) -> Any:
     if isinstance(number, complex):
-        raise NotCoveredError("for a complex number")
+        if number.imag:
+            raise BadValueError(f"the value {number} does not fit {name_of(dtype)}")
+        number = number.real
     is_long = isinstance(number, int) and -(1 << 63) <= number < 1 << 63
     exact = np.array(number, np.int64 if is_long else np.float64)
     return raw["cast"](exact, name_of(require(dtype)))
@@ -58,6 +63,19 @@ def nearest(number: Any, dtype: torch.dtype) -> float:
     return float(raw["cast"](_rounded(number, dtype), "float64"))
 
 
+_is_nonzero = PairFormula(lambda z: ~z.equals(0))
+
+
+def _cast_complex(tensor: Tensor, dtype: torch.dtype) -> Any:
+    if dtype.is_complex:
+        return joined(*(*parts(tensor), 0)[:2], dtype=part_dtype(dtype))
+    if dtype is torch.bool:
+        return _is_nonzero(tensor)
+    warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=1)
+    real = parts(tensor)[0]
+    return identity(real) if real.dtype is dtype else cast(real, dtype)
+
+
 def cast(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
     """The tensor in a dtype, which is the tensor itself if it has that one or none is given."""
     if dtype is None or tensor.dtype is dtype:
@@ -67,8 +85,10 @@ def cast(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
     if tensor.layout is not torch.strided or not (tensor.is_cpu or tensor.is_cuda):
         raise NotCoveredError(f"for a {tensor.layout} tensor on {tensor.device.type}")
     for each in (tensor.dtype, dtype):
-        if is_inexact(each) or each is torch.uint64:
+        if each.is_floating_point or each is torch.uint64:
             require(each)
+    if dtype.is_complex or tensor.is_complex():
+        return _cast_complex(tensor, dtype)  # type: ignore[no-any-return]
     through = dtype if dtype in WORDS else tensor.dtype
     if dtype in HALVES and tensor.dtype is not torch.float32 and tensor.itemsize > 2:
         through = torch.float64  # float32 would round a first time.

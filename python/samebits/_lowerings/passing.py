@@ -34,7 +34,7 @@ enter(
     """
     # Copies.
     """
-    channel_shuffle clone diag_embed embedding flip im2col index index_select masked_scatter
+    channel_shuffle diag_embed embedding flip im2col index index_select masked_scatter
     masked_select narrow_copy pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d
     reflection_pad3d repeat replication_pad1d replication_pad2d replication_pad3d roll rot90 take
     tril triu _pack_padded_sequence _reshape_copy _unsafe_index diagonal_backward

@@ -37,15 +37,20 @@ def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     return call("linear", input, weight, None) + bias
 
 
-@lowers("tensordot", early=True, integers=True, halves=True)
-def _tensordot(a: Tensor, b: Tensor, a_dims: list[int], b_dims: list[int]) -> Any:
+def contracted(matmul: Any, a: Tensor, b: Tensor, a_dims: list[int], b_dims: list[int]) -> Any:
+    """`tensordot`, by one product of matrices."""
     count = len(a_dims)
     a, b = a.movedim(a_dims, list(range(-count, 0))), b.movedim(b_dims, list(range(count)))
     kept = a.shape[: a.dim() - count], b.shape[count:]
     shared = torch.broadcast_shapes(a.shape[len(kept[0]) :], b.shape[:count])  # type: ignore[no-untyped-call]
     a = a.expand((*kept[0], *shared)).reshape(kept[0].numel(), shared.numel())
     b = b.expand((*shared, *kept[1])).reshape(shared.numel(), kept[1].numel())
-    return call("matmul", a, b).view((*kept[0], *kept[1]))
+    return matmul(a, b).view((*kept[0], *kept[1]))
+
+
+@lowers("tensordot", early=True, integers=True, halves=True)
+def _tensordot(a: Tensor, b: Tensor, a_dims: list[int], b_dims: list[int]) -> Any:
+    return contracted(functools.partial(call, "matmul"), a, b, a_dims, b_dims)
 
 
 @lowers("linalg_vecdot", early=True)
@@ -53,8 +58,10 @@ def _vecdot(a: Tensor, b: Tensor, *, dim: int = -1) -> Tensor:
     return (a * b).sum(dim)
 
 
-def _check_dims(name: str, a: Tensor, b: Tensor, dims: tuple[int, int]) -> None:
-    require(a.dtype)
+def check_dims(name: str, a: Tensor, b: Tensor, dims: tuple[int, int]) -> None:
+    """Raises unless the factors have so many dims."""
+    if not a.is_complex():
+        require(a.dtype)
     if (a.dim(), b.dim()) != dims or a.shape[:-2] != b.shape[:-2]:
         raise BadValueError(
             f"{name}: the factors must have {dims[0]} and {dims[1]} dims, and any batch in common,"
@@ -62,8 +69,9 @@ def _check_dims(name: str, a: Tensor, b: Tensor, dims: tuple[int, int]) -> None:
         )
 
 
-def _check(name: str, a: Tensor, b: Tensor, dims: tuple[int, int], out_dtype: Any) -> None:
-    _check_dims(name, a, b, dims)
+def check_factors(name: str, a: Tensor, b: Tensor, dims: tuple[int, int], out_dtype: Any) -> None:
+    """Raises unless they can be multiplied, too."""
+    check_dims(name, a, b, dims)
     if out_dtype not in (None, a.dtype, arithmetic(a.dtype)):
         raise BadTypeError(
             f"{name}: factors in {name_of(a.dtype)} cannot give the out_dtype {name_of(out_dtype)}"
@@ -82,19 +90,25 @@ def _check(name: str, a: Tensor, b: Tensor, dims: tuple[int, int], out_dtype: An
 _weighed = Formula(weighed)
 
 
-def _onto(name: str, input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
-    """Beta · input + alpha · product. A factor of 0 drops its term, even an infinite or NaN one."""
+def check_broadcasts(name: str, input: Tensor, product: Tensor) -> None:
+    """Raises unless adding the input keeps the product's shape."""
     sizes = zip(reversed(input.shape), reversed(product.shape), strict=False)
     if input.dim() > product.dim() or any(size not in (1, wanted) for size, wanted in sizes):
         raise BadValueError(
             f"{name}: input must broadcast to {tuple(product.shape)}, got {tuple(input.shape)}"
         )
+
+
+def _onto(name: str, input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
+    """Beta · input + alpha · product. A factor of 0 drops its term, even an infinite or NaN one."""
+    check_broadcasts(name, input, product)
     if alpha != 1:
         (_weighed if alpha == 0 else multiply)(product, alpha, into=product)
     return product if beta == 0 else step("multiply_add", input, beta, product, into=product)
 
 
-def _check_addend(name: str, input: Tensor, a: Tensor, out_dtype: Any) -> None:
+def check_addend(name: str, input: Tensor, a: Tensor, out_dtype: Any) -> None:
+    """Raises unless the input has the dtype of a factor or of the result."""
     if input.dtype not in (a.dtype, out_dtype):
         raise BadTypeError(
             f"{name}: the tensors must have one dtype, got {name_of(input.dtype)} and"
@@ -111,15 +125,15 @@ def _product_onto(
 def _products(name: str, with_addend: str, dims: tuple[int, int]) -> None:
     @lowers(name, integers=True, halves=True)
     def run(a: Tensor, b: Tensor, out_dtype: Any = None) -> Any:
-        _check(name, a, b, dims, out_dtype)
+        check_factors(name, a, b, dims, out_dtype)
         return raw["_unrounded_matmul" if out_dtype is torch.float32 else "matmul"](a, b)
 
     @lowers(with_addend, integers=True, halves=True)
     def run_onto(
         input: Tensor, a: Tensor, b: Tensor, out_dtype: Any = None, *, beta: Any = 1, alpha: Any = 1
     ) -> Any:
-        _check(with_addend, a, b, dims, out_dtype)
-        _check_addend(with_addend, input, a, out_dtype)
+        check_factors(with_addend, a, b, dims, out_dtype)
+        check_addend(with_addend, input, a, out_dtype)
         if dims == (2, 2) and beta == alpha == 1 and input.shape == b.shape[1:] and not out_dtype:
             return raw["linear"](a, b.t(), input)  # The same bits, in one pass.
         return _product_onto(with_addend, input, a, b, beta, alpha, out_dtype or a.dtype)
@@ -131,7 +145,7 @@ _products("mv", "addmv", (2, 1))
 
 
 def _dot(name: str, a: Tensor, b: Tensor) -> Any:
-    _check(name, a, b, (1, 1), None)
+    check_factors(name, a, b, (1, 1), None)
     return raw["matmul"](a, b)
 
 
@@ -141,7 +155,7 @@ for _name in ("dot", "vdot"):
 
 @lowers("addr", integers=True)
 def _addr(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    _check_dims("addr", a, b, (1, 1))
+    check_dims("addr", a, b, (1, 1))
     product = step("multiply", a.unsqueeze(1), b)
     if input.shape == product.shape and not input.is_contiguous():  # The result has its layout.
         product = torch.empty_like(input, dtype=product.dtype).copy_(product)
@@ -150,8 +164,8 @@ def _addr(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1)
 
 @lowers("addbmm", integers=True, halves=True)
 def _addbmm(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    _check("addbmm", a, b, (3, 3), None)
-    _check_addend("addbmm", input, a, None)
+    check_factors("addbmm", a, b, (3, 3), None)
+    check_addend("addbmm", input, a, None)
     a, b = a.transpose(0, 1).flatten(1), b.flatten(0, 1)
     return _product_onto("addbmm", input, a, b, beta, alpha, a.dtype)
 
@@ -164,7 +178,7 @@ def _grouped(
     if bias is not None or out_dtype not in (None, a.dtype):
         raise NotCoveredError("with a bias or out_dtype")
     if ends is None:
-        _check("grouped_mm", a, b, (3, 3), None)
+        check_factors("grouped_mm", a, b, (3, 3), None)
         return raw["matmul"](a, b)
     cuts = [slice(*each) for each in itertools.pairwise([0, *ends.tolist()])]
     dims = a.dim(), b.dim()

@@ -16,7 +16,7 @@ from samebits._lowerings.comparisons import differs, is_infinite, is_nan
 from samebits._lowerings.formulas import Formula, Value, identity, step, where
 from samebits._lowerings.moments import FAR, LIMITS, moments, refined
 from samebits._lowerings.operands import WORDS, arithmetic, cast, floating, is_inexact, widened
-from samebits._lowerings.table import TABLE, lowers
+from samebits._lowerings.table import lowering_of, lowers
 from samebits._torch.shapes import reduced
 
 Dims = Sequence[int] | None
@@ -24,8 +24,7 @@ Dims = Sequence[int] | None
 
 def extreme(name: str, input: Tensor, dim: Dims = (), keepdim: bool = False) -> Any:
     """The lowering of "amax" or of "amin"."""
-    run: Any = TABLE[name].run
-    return run(input, dim, keepdim)
+    return lowering_of(name)(input, dim, keepdim)
 
 
 @lowers("sum", integers=True, accumulates=True, halves=True)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError
-from samebits._lowerings.operands import HALVES
+from samebits._lowerings.operands import HALVES, is_inexact
 
 # It takes the operator's name, its positional arguments and its named ones.
 Check = Callable[[str, Sequence[Any], dict[str, Any]], None]
@@ -65,7 +65,7 @@ def _floating(places: slice) -> Check:
 
     def check(name: str, args: Sequence[Any], _: Any) -> None:
         dtypes = _dtypes(args[places])
-        if dtypes and not any(each.is_floating_point for each in dtypes):
+        if dtypes and not any(map(is_inexact, dtypes)):
             raise BadTypeError(f"{name}: expected a floating tensor, got {_listed(dtypes)}")
 
     return check
@@ -79,7 +79,7 @@ def _floating(places: slice) -> Check:
     """
 )
 def _floating_input(name: str, args: Sequence[Any], _: Any) -> None:
-    if not args[0].is_floating_point():
+    if not is_inexact(args[0].dtype):
         raise BadTypeError(f"{name}: input must be floating, got {name_of(args[0].dtype)}")
 
 

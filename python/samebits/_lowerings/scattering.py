@@ -16,6 +16,7 @@ from samebits._core.native import raw
 from samebits._lowerings.filling import fill
 from samebits._lowerings.formulas import Target, identity, step
 from samebits._lowerings.operands import HALVES, WORDS, as_words, cast, is_inexact, require, widened
+from samebits._lowerings.pairs import parts
 from samebits._lowerings.table import NotCoveredError, lowers
 
 _MASKS = (torch.bool, torch.uint8)
@@ -38,6 +39,11 @@ def write_at(
     """The primitive, which cc/ops/internal/scatter.cc describes."""
     dtype = input.dtype
     options = reduce, include_self, scale
+    if reduce == "sum" and dtype.is_complex and source.dtype is dtype:
+        target = input.clone() if into is None else into
+        for part, terms in zip(parts(target), parts(source), strict=True):
+            raw["_scatter"](name, part, dim, span, index, wraps, terms, *options, part)
+        return target
     if reduce != "last" and is_inexact(dtype):
         if require(dtype) in HALVES and source.dtype is dtype:
             wide = widened(input), dim, span, index, wraps, widened(source)

@@ -38,6 +38,8 @@ class Rule:
         halves: `run` takes bfloat16 and float16 as they are, and rounds only its results. So does
             any that `moves` or is one Formula. Any other is given float32 copies. A function here
             takes the place of `run` for calls in half precision.
+        complex: `run` takes complex numbers too, as any does that `moves`. Another operator is
+            covered for those if it has a function under `lowers_complex`.
     """
 
     run: Callable[..., Any] | None = None
@@ -48,9 +50,11 @@ class Rule:
     draws: bool = False
     inert: bool = False
     halves: bool | Callable[..., Any] = False
+    complex: bool = False
 
 
 TABLE: dict[str, Rule] = {}
+FOR_COMPLEX: dict[str, Callable[..., Any]] = {}
 
 
 def enter(names: str, rule: Rule) -> None:
@@ -68,3 +72,20 @@ def lowers(names: str, **traits: Any) -> Callable[[Function], Function]:
         return function
 
     return decorate
+
+
+def lowers_complex(names: str) -> Callable[[Function], Function]:
+    """Enters a function to take the place of `run`, for calls with a complex argument or dtype."""
+
+    def decorate(function: Function) -> Function:
+        for name in names.split():
+            if FOR_COMPLEX.setdefault(name, function) is not function:
+                raise KeyError(f"{name} has two lowerings for complex numbers")
+        return function
+
+    return decorate
+
+
+def lowering_of(name: str, for_complex: bool = False) -> Any:
+    """An operator's lowering, for another lowering to call."""
+    return FOR_COMPLEX[name] if for_complex else TABLE[name].run

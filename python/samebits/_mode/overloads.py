@@ -20,7 +20,7 @@ from samebits._lowerings.refusals import (
     numbers_fit_half,
     refuse_overlap,
 )
-from samebits._lowerings.table import TABLE, NotCoveredError, Rule
+from samebits._lowerings.table import FOR_COMPLEX, TABLE, NotCoveredError, Rule
 from samebits._mode.halves import Widened
 from samebits._mode.survey import Survey
 from samebits._torch import private
@@ -73,7 +73,8 @@ class Overload:
         for_floats: Runs a call with dense arguments, of which one is float32 or float64.
         for_integers: The same for a call with none that is floating.
         for_halves: The same for a call with one in half precision.
-        stays_inside: Whether those three call operators that must meet the table in turn.
+        for_complex: The same for a call with a complex one, if that is covered.
+        stays_inside: Whether those four call operators that must meet the table in turn.
         passes: Whether torch may run it, whatever the dtypes.
         ours: Whether it is one of `torch.ops.samebits`.
         parameters: The names of all its parameters.
@@ -114,10 +115,13 @@ class Overload:
         is_stock = is_stock and not (rule is not None and callable(rule.halves))
         self.for_halves = self.stock if is_stock else self._lowering(in_half=True)
         self.for_integers = self.stock if rule is not None and rule.integers else self.for_floats
+        self.for_complex = self.for_floats if rule is not None and rule.complex else None
+        if rule is not None and (run := FOR_COMPLEX.get(short if short in TABLE else self._stem)):
+            self.for_complex = self._lowering(in_half=False, run=run)
 
-    def _lowering(self, in_half: bool) -> Callable[..., Any]:
+    def _lowering(self, in_half: bool, run: Any = None) -> Callable[..., Any]:
         rule = self.rule
-        run: Any = rule and (rule.halves if in_half and callable(rule.halves) else rule.run)
+        run = run or (rule and (rule.halves if in_half and callable(rule.halves) else rule.run))
         if rule is None or run is None:
             detail = "for floating-point numbers" if rule is not None and rule.integers else ""
 
@@ -175,7 +179,9 @@ class Overload:
             raise BadTypeError(
                 f"{self.title}: out must have the dtype {name_of(dtype)}, got {name_of(out.dtype)}"
             )
-        is_floating = input.is_floating_point() and out.is_floating_point()
+        is_floating = all(each.is_floating_point() for each in (input, out)) or all(
+            each.is_complex() for each in (input, out)
+        )
         return out.dtype if is_floating and out.itemsize > input.itemsize else dtype
 
     def _store(self, result: Any, targets: list[torch.Tensor]) -> Any:
@@ -201,6 +207,12 @@ class Overload:
                     target.resize_(value.shape).as_strided_(value.shape, layout)
                 target.copy_(cast(value, target.dtype))
         return targets[0] if len(targets) == 1 else tuple(targets)
+
+    def computes_in_complex(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Of a call with a complex argument: False if that is only an `out` for a real result."""
+        if self._is_factory or not self.outs:
+            return True
+        return bool(Survey(args, {k: v for k, v in kwargs.items() if k not in self.outs}).complex)
 
     def computes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         """Whether a call belongs in an audit. Moves and integer work vary by device."""

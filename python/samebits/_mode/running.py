@@ -23,6 +23,10 @@ def _choose(overload: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         return overload.stock
     if rule is not None:
         survey.check()
+        if survey.complex and overload.computes_in_complex(args, kwargs):
+            if overload.for_complex is None:
+                raise NotCoveredError(survey.complex)
+            return overload.for_complex
     return lowering
 
 

@@ -8,7 +8,10 @@ from torch import Tensor
 
 from samebits._core.dtypes import name_of
 from samebits._lowerings.operands import HALVES, WORDS, is_inexact
+from samebits._lowerings.pairs import PARTS
 from samebits._lowerings.table import NotCoveredError
+
+_FOR_COMPLEX = {each: f"for {name_of(each)}" for each in PARTS}
 
 
 def is_dense(args: tuple[Any, ...]) -> bool:
@@ -24,11 +27,13 @@ class Survey:
     Attributes:
         floating: Whether a tensor, a dtype or a number is floating.
         half: Whether a tensor or a dtype is in half precision.
+        complex: If a tensor, a dtype or a number is complex, what completes "is not covered".
         meta: Whether the call is on tensors that hold no values.
     """
 
     floating = False
     half = False
+    complex = ""
     meta = False
     _lacking = ""
 
@@ -50,6 +55,8 @@ class Survey:
                 if each in WORDS:
                     self.floating = True
                     self.half |= each in HALVES
+                elif each in PARTS:
+                    self.floating, self.complex = True, _FOR_COMPLEX[each]
                 elif is_inexact(each):
                     self.floating, self._lacking = True, f"for {name_of(each)}"
             elif kind is float:
@@ -57,7 +64,7 @@ class Survey:
             elif kind is list or kind is tuple:
                 self._look_at(each)
             elif kind is complex:
-                self.floating, self._lacking = True, "for a complex number"
+                self.floating, self.complex = True, self.complex or "for a complex number"
             elif kind is torch.device and each.type not in ("cpu", "cuda"):
                 self.meta, self._lacking = each.type == "meta", f"on {each.type}"
 
