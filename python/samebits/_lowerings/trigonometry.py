@@ -33,8 +33,6 @@ def _sinc(x: Value) -> Value:
 _ONE_SIDED = 40
 
 
-@lowers("sinh")
-@Formula
 def sinh(x: Value) -> Value:
     """The hyperbolic sine."""
     size = abs(x)
@@ -43,14 +41,16 @@ def sinh(x: Value) -> Value:
     return where(is_far, rise * (math.e / 2), (rise + rise / (rise + 1)) * 0.5).copysign(x)
 
 
-@lowers("cosh")
-@Formula
 def cosh(x: Value) -> Value:
     """The hyperbolic cosine."""
     size = abs(x)
     is_far = size > _ONE_SIDED
     power = (size - is_far).exp()
     return where(is_far, power * (math.e / 2), power.multiply_add(0.5, 0.5 / power))
+
+
+lowers("sinh")(Formula(sinh))
+lowers("cosh")(Formula(cosh))
 
 
 def _log_of_sum(x: Value, excess: Value) -> Value:
