@@ -4,7 +4,7 @@ import json
 import textwrap
 from pathlib import Path
 
-from samebits._lowerings.table import TABLE
+from samebits._lowerings.table import FOR_COMPLEX, TABLE
 
 COUNT = Path(__file__).with_name("opinfo_count.json")
 
@@ -15,8 +15,8 @@ _INTRODUCTION = """\
 is an ATen operator with all its overloads, in place and `out=` too. torch defines many others by
 these on every device, such as `softmax`, `layer_norm`, `einsum`, `reshape`, `cross_entropy_loss`
 and the `_foreach` operators. Those are covered if their parts are. **Any other operator is not
-covered**, and neither is arithmetic in complex numbers or in floats of under 16 bits. What is
-covered in float32 is covered [in bfloat16 and float16](half.md) too.
+covered**, and neither is arithmetic in floats of under 16 bits. What is covered in float32 is
+covered [in bfloat16 and float16](half.md) too, unless its result is complex.
 """
 
 _SECTIONS = {
@@ -49,11 +49,19 @@ def _count():
     return "\n\n".join([*parts, *([f"These are wrong: {_listed(wrong)}"] if wrong else [])]) + "\n"
 
 
+def _in_order(names):
+    return sorted(names, key=lambda name: (name.strip("_"), name))
+
+
+def _complex():
+    names = _in_order(name for name, rule in TABLE.items() if rule.complex or name in FOR_COMPLEX)
+    text = "These take [complex64 and complex128](fourier.md), as do all that move data:"
+    return f"## For complex numbers\n\n{text}\n\n{_listed(names)}\n"
+
+
 def page():
     parts = [_INTRODUCTION, _count()]
     for title, belongs in _SECTIONS.items():
-        names = sorted(
-            (name for name, rule in TABLE.items() if belongs(rule)), key=lambda n: (n.strip("_"), n)
-        )
+        names = _in_order(name for name, rule in TABLE.items() if belongs(rule))
         parts.append(f"## {title}\n\n{_listed(names)}\n")
-    return "\n".join(parts)
+    return "\n".join([*parts, _complex()])
