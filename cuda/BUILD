@@ -25,6 +25,8 @@ cuda_library(
             "random.cu",
         ],
         "indices": [
+            "bags.cu",
+            "distances.cu",
             "scatter.cu",
             "select.cu",
         ],

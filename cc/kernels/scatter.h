@@ -25,6 +25,7 @@ struct ScatterRule {
     kMean,  // This and the rest are for float32 and float64.
     kMax,   // NaN wins, and a zero is +0.
     kMin,
+    kProduct,  // The slot's own value, which must count, times each term in turn.
   };
 
   // Whether the terms are added as a dot product with ones, and `settle` takes their total.
@@ -56,12 +57,16 @@ struct ScatterRule {
       const auto s = static_cast<T>(sign);
       return numerics::canonical(numerics::Maximum::apply(slot * s, term * s) * s + T(0));
     };
+    const auto times = [](auto slot, auto term) { return numerics::canonical(slot * term); };
     const auto either = [](uint8_t slot, uint8_t term) -> uint8_t { return slot | term; };
     const auto word = [&](auto zero) {
       reduce == kLast ? function(zero, last) : function(zero, plus);
     };
     if (reduce == kMax || reduce == kMin) {
       return dtype == DType::kFloat32 ? function(float{}, extreme) : function(double{}, extreme);
+    }
+    if (reduce == kProduct) {
+      return dtype == DType::kFloat32 ? function(float{}, times) : function(double{}, times);
     }
     if (reduce == kSum && dtype == DType::kBool) return function(uint8_t{}, either);
     if (bytes == 1) return word(uint8_t{});

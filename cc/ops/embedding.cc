@@ -1,5 +1,8 @@
 #include "samebits/ops/embedding.h"
 
+#include <algorithm>
+
+#include "samebits/kernels/bags.h"
 #include "samebits/kernels/embedding.h"
 #include "samebits/kernels/scatter.h"
 #include "samebits/ops/internal/indices.h"
@@ -56,6 +59,45 @@ Tensor embedding_backward(Context& context, const TensorView& grad, const Tensor
   return call.rounded(std::move(result));
 }
 
+namespace {
+
+// For each bag, the weighted sum of the table's rows that `input` names from one of the offsets up
+// to the next. Or else their `largest` elements, and the rows that those come from.
+Values bags(Context& context, View table, View input, View offsets, Optional weights,
+            std::optional<int64_t> padding_idx, bool largest) {
+  Call call(context, "embedding_bag");
+  TensorView rows = call.floating("weight", table);
+  call.check_rank("weight", rows, 2, "(num_embeddings, embedding_dim)");
+  call.check_rank("input", input, 1, "(indices,)");
+  call.check_rank("offsets", offsets, 1, "(bags,)");
+  if (rows.stride(1) != 1) rows = call.contiguous(rows);
+  const std::span<int64_t> indices = read_indices(call, "input", input, rows.size(0), padding_idx);
+  const std::span<int64_t> starts = read_indices(call, "offsets", offsets, input.size(0) + 1);
+  SAMEBITS_CHECK(!starts.empty() && starts[0] == 0 && std::ranges::is_sorted(starts),
+                 "embedding_bag: offsets must start at 0, and never fall");
+  const void* const factors =
+      weights ? call.contiguous(call.floating("per_sample_weights", *weights, input.shape)).data
+              : nullptr;
+  const Dims shape = {std::ssize(starts) - 1, rows.size(1)};
+  Tensor result = call.empty(shape);
+  Tensor chosen = largest ? call.empty(shape, DType::kInt64) : Tensor();
+  if (result.numel() > 0) {
+    call.run(BagsJob{.dtype = call.dtype(),
+                     .bags = shape[0],
+                     .width = shape[1],
+                     .starts = call.on_device(starts),
+                     .rows = call.on_device(indices),
+                     .table = rows.data,
+                     .row_stride = rows.stride(0),
+                     .weights = factors,
+                     .out = result.data,
+                     .chosen = static_cast<int64_t*>(chosen.data)});
+  }
+  return pack(std::move(result), std::move(chosen));
+}
+
+}  // namespace
+
 void declare_embedding(Primitives& all) {
   const std::string for_backward = "SymInt? padding_idx, bool scale_grad_by_freq) -> Tensor";
   all.declare(
@@ -67,6 +109,11 @@ void declare_embedding(Primitives& all) {
   all.declare({"embedding_backward(Tensor grad, Tensor input, SymInt rows, " + for_backward,
                "new(grad, [rows, grad.shape[-1]])"},
               embedding_backward);
+  all.declare({"_bags(Tensor table, Tensor input, Tensor offsets, Tensor? weights, "
+               "SymInt? padding_idx, bool largest) -> (Tensor, Tensor)",
+               "shape = [offsets.shape[0] - 1, table.shape[1]]; "
+               "new(table, shape), new(table if largest else None, shape, 'int64')"},
+              bags);
 }
 
 }  // namespace samebits

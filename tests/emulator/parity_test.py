@@ -19,6 +19,7 @@ from tests.emulator import reach
 # Operators that must bring an answer to the host.
 MAY_WAIT = frozenset(
     [
+        "_bags",
         "_refuse",
         "_join_indices",
         "_sample_backward",

@@ -45,18 +45,18 @@ class AuditTest(parameterized.TestCase):
             with samebits.reproducible():
                 for _ in range(times):
                     line = next_line()
-                    x = x.lgamma().cummax(0)[0].exp()
+                    x = x.lgamma().round(decimals=19).exp()
             return x, line
 
         report = samebits.audit(function, torch.ones(2), times=2)
         x, line = report.result
         self.assertEqual(
             report.gaps,
-            [("aten.lgamma", "", line), ("aten.cummax", "for floating-point numbers", line)],
+            [("aten.lgamma", "", line), ("aten.round", "with more than 18 decimals", line)],
         )
         self.assertEqual(
             [step.operator for step in report.steps],
-            ["aten.lgamma", "aten.cummax", "aten.exp"] * 2,
+            ["aten.lgamma", "aten.round", "aten.exp"] * 2,
         )
         self.assertIn(f"aten.lgamma is not covered ({line})", str(report))
         assert_same(x, torch.ones(2))
@@ -104,7 +104,7 @@ class AuditTest(parameterized.TestCase):
 
         def run(factor=2):
             return self.saved(
-                samebits.audit(lambda: (tiny.abs() * factor).fmax(tiny).deg2rad().exp())
+                samebits.audit(lambda: torch._add_relu(tiny.abs() * factor, tiny).exp())
             )
 
         first = run()

@@ -66,7 +66,10 @@ class ContextTest(parameterized.TestCase):
             "torch.choose_qparams_optimized(x[0], 2, 9, 0.1, 8)",
             "aten.choose_qparams_optimized is not covered",
         ),
-        ("x.cummax(0)", "aten.cummax is not covered for floating-point numbers"),
+        (
+            "torch._assert_async(x[0, 0])",
+            "aten._assert_async is not covered for floating-point numbers",
+        ),
         ("x.round(decimals=19)", "aten.round is not covered with more than 18 decimals"),
         ("torch.optim.RMSprop([x]).step()", "RMSprop.step is not covered"),
     )

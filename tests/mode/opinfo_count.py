@@ -100,11 +100,18 @@ def _gap_in(error):
     return found and found[0].strip()
 
 
+def _samples(op, dtype):
+    """Some operators have further samples for calls that need no gradient."""
+    tracked = list(samples.given(op, dtype))
+    plain = list(samples.given(op, dtype, grad=False)) if op.supports_autograd else tracked
+    return tracked + plain * (len(plain) != len(tracked))
+
+
 def judge(op):
     """Whether it is "covered", "left" or "wrong", and why. One with a gap may still be wrong."""
     gap, count = None, 0
     for dtype in filter(lambda each: op.supports_dtype(each, "cpu"), samples.DTYPES[:2]):
-        for number, sample in enumerate(samples.given(op, dtype)):
+        for number, sample in enumerate(_samples(op, dtype)):
             trial = _Trial(op, sample)
             if not trial.stock:
                 continue

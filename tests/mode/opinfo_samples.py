@@ -114,9 +114,9 @@ def _spaced(x):
     return torch.stack([torch.zeros_like(x), x], -1)[..., 1]
 
 
-def given(op, dtype):
+def given(op, dtype, grad=True):
     """OpInfo's own samples, made one at a time."""
-    grad = op.supports_autograd and dtype.is_floating_point
+    grad = grad and op.supports_autograd and dtype.is_floating_point
     seed(0)
     samples = iter(op.sample_inputs_func(op, "cpu", dtype, grad))
     for number in itertools.count():

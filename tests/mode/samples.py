@@ -230,6 +230,62 @@ _FOURIER = """
     fft.rfft(big.to(r.dtype), 512, norm="ortho"); fft.fft2(big.to(z.dtype), norm="ortho")
 """
 
+_STATISTICS = """
+    a.median(); ties.median(1); a.median(2, True); ties.nanmedian(); gaps(a).nanmedian(2)
+    gaps(a).median(0); a.kthvalue(2); index.median(1); ties.mode(); ties.mode(0, True)
+    ties.cummax(1); ties.cummin(2); a.logcumsumexp(2); big.logcumsumexp(0); big.median(1)
+    a.double().quantile(0.3, 1); gaps(a).double().nanquantile(unit[0, 0].double(), 2)
+    ties.detach().unique(True, True, True); ties.detach().unique(True, True, True, 2)
+    torch._unique(ties.detach(), True, True); ties.detach().unique_consecutive(True, True)
+    torch.ops.aten.unique_dim_consecutive(ties.detach()[..., 0] * 0, 0, True, True)
+    torch.isin(ties, ties[0, 0, :2]); torch.isin(ties, 1, invert=True); torch.isin(2, ties)
+    ties.nonzero_static(size=7); torch.hash_tensor(a.detach().float(), 1).view(torch.int64)
+    rows.bincount(a.detach()[0, :2, :3].flatten(), 5)
+    torch.histogram(a.detach(), 4, weight=b.detach())
+    torch.histogram(a.detach(), v.detach().sort()[0], density=True)
+    torch.histogramdd(a.detach()[..., :2], (2, 3), range=(-2, 2, -1, 1), density=True)[0]
+    torch.histogramdd(m.detach()[:, :2], [v.detach().sort()[0]] * 2, weight=v.detach())[0]
+"""
+
+_GROUPS = """
+    a.index_reduce(2, rows[:5], b, "prod"); a.index_reduce(0, rows[:3], b, "amax")
+    a.index_reduce(1, rows[:4], b, "mean", include_self=False)
+    a.scatter_reduce(1, index, b, "prod", include_self=False)
+    a.detach().scatter(1, index, 1.5, reduce="multiply")
+    torch.segment_reduce(m, "mean", lengths=ints(m, 2, 0, 3), initial=1)
+    torch.segment_reduce(m, "max", offsets=ints(m, 0, 1, 5))
+    torch.segment_reduce(ties[0, :2], "prod", lengths=ints(m, [2, 3], [4, 1]), axis=1)
+    F.embedding_bag(index[0], m); F.embedding_bag(rows, m, ints(m, 0, 2, 2), mode="max")
+    F.embedding_bag(index[0], m, mode="sum", per_sample_weights=a[0], padding_idx=1)
+    F.embedding_bag(places, big[:2, :70], padding_idx=0)
+    F.embedding(rows, m.detach().clone(), max_norm=1)
+    torch.ops.aten._unsafe_masked_index(v, index > 0, [index * 2 - 1], 0.1)
+    torch.ops.aten._unsafe_masked_index_put_accumulate(v, index > 0, [index], a)
+    torch.block_diag(m, v, index[0]); torch._chunk_cat([a.detach(), m.detach()], 0, 2)
+"""
+
+_PAIRS = """
+    torch.cdist(a, b); torch.cdist(a, m.T, 1); torch.cdist(a[0], b, 3); torch.cdist(a, b, 0.5)
+    torch.cdist(a, b, torch.inf); torch.cdist(ties, ties, 0); F.pdist(m); F.pdist(big[:30], 1)
+    torch.cdist(a, b, compute_mode="use_mm_for_euclid_dist")
+    F.bilinear(m, a[0].T, b[..., :4], v[:3])
+    a.cross(b, 0); torch.linalg.cross(a[..., :3], m[None, :1, :3]); a.renorm(2, 1, 4.3)
+    F.ctc_loss(a.mT.transpose(0, 1).log_softmax(2), index[:, 0, :2] + 1, [5, 4, 3], [2, 0, 1])
+    F.ctc_loss(a, rows[:4], ints(a, 3, 1, 3, 2), ints(a, 1, 2, 1, 0), 4, "none", True)
+    F.soft_margin_loss(a, b.detach()); F.multi_margin_loss(m, rows[:5], reduction="none")
+    F.multi_margin_loss(m, rows[:5], 2, 0.3, pos[0, 0, :4].detach())
+    F.multilabel_margin_loss(a[0], index[0] * 2 - 1)
+"""
+
+_ELEMENTS = """
+    gaps(a).fmax(gaps(b)); gaps(a).fmin(v); ties.detach().heaviside(a.detach()); a.deg2rad()
+    a.rad2deg(); a.logaddexp2(b); F.hardshrink(a); F.softshrink(a, 0.75); F.rrelu(a); a.frexp()
+    a.ldexp(b); a.detach().ldexp(index - 1); a.detach().nextafter(b.detach())
+    torch.logspace(-1, 0.7, 9, dtype=a.dtype, device=a.device)
+    torch.ops.aten._batch_norm_with_update(m.T, v, v, *pos[0, :2].detach().clone(), 0.1, 1e-5)[0]
+    torch.ops.aten._batch_norm_no_update(m.T, v, v, *pos[0, :2].detach(), 0.1, 1e-5)[0]
+"""
+
 # Each kernel that the lowerings reach, on enough elements to share out.
 _LARGE = """
     (big * big.T[:1].T).tanh(); F.mish(big.T); (big > 0).to(big.dtype); big.double().float()
@@ -254,11 +310,11 @@ _RANDOM = """
     torch.randint(9, (7,), device=a.device); torch.randperm(9, device=a.device)
     torch.randint_like(a, 2, 9); torch.empty_like(index).random_(); F.dropout(a, 0.3)
     F.dropout(a.clone(), 0.3, inplace=True); F.dropout1d(a); torch.native_dropout(a, 0.3, True)
-    sdpa(a, b, c, dropout_p=0.3)
     torch.randn(9, dtype=z.dtype, device=a.device).imag; torch.rand_like(z).real
     torch.randn_like(z).abs(); torch.rand(9, dtype=z.dtype, device=a.device).angle()
     torch.empty_like(z).uniform_(2, 3).imag; torch.empty_like(z).normal_(1, 2).imag
     torch.normal(z, 2).real
+    sdpa(a, b, c, dropout_p=0.3); F.rrelu(a, training=True)
 """
 
 
@@ -275,6 +331,7 @@ EXACT = _split(_FUNCTIONS, _ACTIVATIONS, _MOVES, _REDUCTIONS, _INDICES, _LAYERS,
 EXACT += _split(_CONVOLUTIONS, _WINDOWS)
 EXACT += _split(_MATRICES)
 EXACT += _split(_COMPLEX, _FOURIER)
+EXACT += _split(_STATISTICS, _GROUPS, _PAIRS, _ELEMENTS)
 RANDOM = _split(_RANDOM)
 ALL = EXACT + RANDOM
 # Parsing a number obeys the rounding mode, which a test changes.
@@ -335,6 +392,15 @@ def _derived(sample, tensors):
     return {name: makers[name]() for name in makers if re.search(rf"\b{name}\b", sample)}
 
 
+def _gaps(x):
+    """With NaN in place of about a quarter of the elements."""
+    return x.masked_fill(x > 1, torch.nan)
+
+
+def _ints(like, *values):
+    return torch.tensor(values, device=like.device)
+
+
 def run(sample, tensors, seed=1):
     functional = torch.nn.functional
     names = {"torch": torch, "F": functional, "sdpa": functional.scaled_dot_product_attention}
@@ -342,6 +408,7 @@ def run(sample, tensors, seed=1):
     names |= {"unscaled": _unscaled, "rescaled": _rescaled}
     names |= {"L": torch.linalg, "A": _dominant, "S": lambda x: _dominant(x) @ _dominant(x).mT}
     names |= {"fft": torch.fft} | _derived(sample, tensors)
+    names |= {"gaps": _gaps, "ints": _ints}
     torch.default_generator.manual_seed(seed)
     results = eval(_CODE[sample], names | tensors)
     return list(results) if isinstance(results, tuple) else [results]
@@ -389,6 +456,7 @@ def assert_agrees_with_torch(sample, dtype):
                 rtol=limit,
                 atol=limit,
                 check_dtype=False,
+                equal_nan="gaps" in sample,
                 msg=lambda text: f"{sample}: {text}",
             )
 

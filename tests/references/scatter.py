@@ -1,6 +1,7 @@
 """Lists the terms of each element, and reduces each list by the documented rule."""
 
 import collections
+import math
 
 import numpy as np
 
@@ -17,6 +18,8 @@ def _reduced(own, terms, reduce, scale):
     zero = number(0)
     if reduce in ("amax", "amin"):
         result = getattr(np, reduce)(own + terms) + zero
+    elif reduce == "prod":
+        result = math.prod(terms, start=own[0])
     else:
         leaves = _in_parts([term * number(scale) for term in terms], 128, zero)
         result = sum(own, sum(_in_parts(leaves, 32, zero), zero))

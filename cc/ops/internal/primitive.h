@@ -55,6 +55,7 @@ void declare_channels(Primitives& all);
 void declare_comparisons(Primitives& all);
 void declare_convolution(Primitives& all);
 void declare_cross_entropy(Primitives& all);
+void declare_distances(Primitives& all);
 void declare_elementwise(Primitives& all);
 void declare_elimination(Primitives& all);
 void declare_embedding(Primitives& all);

@@ -15,10 +15,11 @@ namespace {
 
 ScatterRule rule_for(const char* name, DType dtype, std::string_view reduce, bool include_self,
                      double scale) {
-  constexpr std::array<std::string_view, 5> kNames = {"last", "sum", "mean", "amax", "amin"};
+  constexpr std::array<std::string_view, 6> kNames = {"last", "sum",  "mean",
+                                                      "amax", "amin", "prod"};
   const auto* const found = std::ranges::find(kNames, reduce);
   SAMEBITS_CHECK(found != kNames.end(), name,
-                 ": reduce must be last, sum, mean, amax or amin, got ", reduce);
+                 ": reduce must be last, sum, mean, amax, amin or prod, got ", reduce);
   const auto which = static_cast<ScatterRule::Reduce>(found - kNames.begin());
   const bool is_integral = info(dtype).kind < DTypeKind::kFloat;
   SAMEBITS_CHECK_AS(kType,
@@ -26,6 +27,8 @@ ScatterRule rule_for(const char* name, DType dtype, std::string_view reduce, boo
                         dtype == DType::kFloat64 ||
                         (is_integral && which == ScatterRule::kSum && include_self),
                     name, ": cannot take this ", reduce, " of ", dtype);
+  SAMEBITS_CHECK(include_self || which != ScatterRule::kProduct, name,
+                 ": a product must include the input");
   const ScatterRule rule = {dtype, which, include_self, scale};
   SAMEBITS_CHECK_AS(kType, scale == 1 || rule.rounds(), name, ": cannot scale the terms of this ",
                     reduce, " of ", dtype, " by ", scale);

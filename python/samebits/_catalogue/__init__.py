@@ -15,9 +15,11 @@ __all__ = ["FAMILIES", "Case", "OnHost", "cases", "golden", "golden_file"]
 
 FAMILIES = (
     "attention",
+    "bags",
     "channels",
     "closeness",
     "convolution",
+    "distances",
     "elementwise",
     "factorizations",
     "formulas",

@@ -120,6 +120,9 @@ def cases() -> Iterator[Case]:
                 call = (_SHAPES | _SUMS)[variant]
                 call = dataclasses.replace(call, reduce=reduce, include_self=not alone)
                 yield Case("_scatter", dtype, f"{reduce}, {variant}", call)
+        for variant in ("along rows", "down columns", "whole rows"):
+            call = dataclasses.replace(_SHAPES[variant], reduce="prod")
+            yield Case("_scatter", dtype, f"prod, {variant}", call)
     for variant, call in _LARGE.items():
         yield Case("_scatter", "float32", variant, call)
     for dtype in ("uint8", "bfloat16", "float32", "int64", "complex128"):

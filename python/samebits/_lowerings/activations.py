@@ -1,6 +1,7 @@
 """Activations, and the operators that autograd calls for their derivatives."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -42,6 +43,22 @@ def _hardtanh(input: Tensor, low: Any = -1, high: Any = 1, *, into: Target = Non
 @Formula
 def _hardtanh_backward(grad: Value, x: Value, low: Value, high: Value) -> Value:
     return where((x <= low) | (x >= high), 0, grad)
+
+
+_hard_shrunk = Formula(lambda x, limit: where(abs(x) <= limit, 0, x))
+_soft_shrunk = Formula(lambda x, limit: where(abs(x) <= limit, 0, x - limit.copysign(x)))
+lowers("hardshrink", halves=True)(lambda input, limit=0.5: _hard_shrunk(input, limit))
+lowers("hardshrink_backward softshrink_backward")(
+    Formula(lambda grad, x, limit: where(abs(x) <= limit, 0, grad))
+)
+
+
+@lowers("softshrink", halves=True)
+def _softshrink(input: Tensor, limit: Any = 0.5) -> Any:
+    largest = torch.finfo(input.dtype).max
+    if not 0 <= limit <= largest:
+        raise BadValueError(f"softshrink: lambd must lie in [0, {largest}], got {limit}")
+    return _soft_shrunk(input, limit)
 
 
 def _ramp(x: Value) -> Value:
@@ -275,12 +292,21 @@ def _logit_backward(grad: Tensor, input: Tensor, eps: float | None = None) -> An
     )
 
 
-@lowers("logaddexp")
-@Formula
-def _logaddexp(a: Value, b: Value) -> Value:
+def _log_of_sum(a: Value, b: Value, excess: Callable[[Value], Value]) -> Value:
     in_order = a >= b
     larger, smaller = where(in_order, a, b), where(in_order, b, a)
-    return where(is_infinite(a) & a.equals(b), a, larger + (smaller - larger).exp().log1p())
+    return where(is_infinite(a) & a.equals(b), a, larger + excess(smaller - larger))
+
+
+def logaddexp(a: Value, b: Value) -> Value:
+    """The logarithm of the sum of their exponentials."""
+    return _log_of_sum(a, b, lambda gap: gap.exp().log1p())
+
+
+_LOG2_E = 1.4426950408889634
+
+lowers("logaddexp")(Formula(logaddexp))
+lowers("logaddexp2")(Formula(lambda a, b: _log_of_sum(a, b, lambda x: x.exp2().log1p() * _LOG2_E)))
 
 
 lowers("xlogy")(Formula(lambda x, y: where(is_nan(y), math.nan, where(x, x * y.log(), 0))))

@@ -1,5 +1,6 @@
 """Elementwise arithmetic and the elementary functions."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -47,6 +48,17 @@ lowers("trunc", integers=True)(Formula(_truncated))
 lowers("frac")(Formula(lambda x: x - _truncated(x)))
 lowers("reciprocal")(Formula(lambda x: 1 / x))
 lowers("tan")(Formula(lambda x: x.sin() / x.cos()))
+lowers("deg2rad")(Formula(lambda x: x * (math.pi / 180)))
+lowers("rad2deg")(Formula(lambda x: x * (180 / math.pi)))
+lowers("heaviside", integers=True)(Formula(lambda x, at_zero: where(x, x > 0, at_zero)))
+
+
+def _number_of(a: Value, b: Value) -> Value:
+    return where(is_nan(a), b, a)
+
+
+lowers("fmax", integers=True)(Formula(lambda a, b: _number_of(a, b).maximum(_number_of(b, a))))
+lowers("fmin", integers=True)(Formula(lambda a, b: _number_of(a, b).minimum(_number_of(b, a))))
 
 _add, _subtract = single("add", 2).run, single("subtract", 2).run
 _add_times = Formula(lambda a, b, alpha: b.multiply_add(alpha, a))

@@ -201,6 +201,17 @@ def _declared_evaluation(input: Tensor, *rest: Any) -> Any:
     return _native(input, *[*rest[:4], False, *rest[4:]])
 
 
+def _with_reserve(name: str, training: bool) -> None:
+    @lowers(name)
+    def run(input: Tensor, *rest: Any) -> Any:
+        results = _native(input, *[*rest[:4], training, *rest[4:]])
+        return *results, input.new_empty(0, dtype=torch.uint8)
+
+
+_with_reserve("_batch_norm_with_update", True)
+_with_reserve("_batch_norm_no_update", False)
+
+
 @for_each_dtype
 def _frame(limits: Limits, mean: Value, scale: Value) -> tuple[Value, Value, Value]:
     """The gradients are those of x · unit − centre, whose scale has a square that is in range."""
@@ -264,3 +275,6 @@ def _backward(
             of_bias, products = sums(None, _flat(running_mean), grad)
             of_weight = _times(products, scale)
     return of_input, of_weight if wanted[1] else None, of_bias if wanted[2] else None
+
+
+lowers("batch_norm_backward")(lambda *args: _backward(*args[:-1]))  # The last is cuDNN's reserve.

@@ -42,7 +42,7 @@ _compares("gt", lambda a, b: a > b)
 _compares("ge", lambda a, b: a >= b)
 _compares("eq", Value.equals)
 differs = _compares("ne", lambda a, b: ~a.equals(b))
-lowers("isnan", integers=True)(Formula(is_nan))
+nans = lowers("isnan", integers=True)(Formula(is_nan))
 lowers("isinf", integers=True)(Formula(is_infinite))
 lowers("isposinf", integers=True)(Formula(lambda x: x.equals(math.inf)))
 lowers("isneginf", integers=True)(Formula(lambda x: x.equals(-math.inf)))
@@ -68,7 +68,7 @@ def _on_truth(name: str, operands: int) -> None:
         return getattr(torch.ops.aten, name)(*truths, *args[operands:], **kwargs)
 
 
-for _name in ("all", "any", "count_nonzero", "logical_not", "nonzero"):
+for _name in ("all", "any", "count_nonzero", "logical_not", "nonzero", "nonzero_static"):
     _on_truth(_name, 1)
 for _name in ("logical_and", "logical_or", "logical_xor"):
     _on_truth(_name, 2)

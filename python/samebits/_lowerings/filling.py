@@ -1,14 +1,14 @@
 """Operators that move data, but round a number or convert a dtype on the way."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from samebits._core.native import raw
-from samebits._lowerings.formulas import Formula, Target, where
+from samebits._lowerings.formulas import Formula, Target, step, where
 from samebits._lowerings.operands import HALVES, WORDS, as_words, cast, is_inexact, word_of
 from samebits._lowerings.pairs import in_memory, is_lazy, joined, parts, resolved
 from samebits._lowerings.table import Rule, enter, lowers
@@ -55,15 +55,13 @@ def _item(input: Tensor) -> Any:
     return (cast(input, torch.float64) if input.dtype in WORDS else input).item()
 
 
-def _joins(name: str) -> None:
-    join = getattr(torch, name)
-
+def _joins(name: str, join: Callable[..., Tensor]) -> None:
     @lowers(name, moves=True)
-    def run(tensors: Sequence[Tensor], dim: int = 0) -> Any:
+    def run(tensors: Sequence[Tensor], *args: int) -> Any:
         if len(dtypes := {each.dtype for each in tensors}) > 1:
             dtype = functools.reduce(torch.promote_types, dtypes)
             tensors = [cast(each, dtype) for each in tensors]
-        return join(tensors, dim)
+        return join(tensors, *args)
 
 
 def _embeds(name: str) -> None:
@@ -72,20 +70,22 @@ def _embeds(name: str) -> None:
         return getattr(aten, name)(input, cast(source, input.dtype), *args)
 
 
-_joins("cat")
-_joins("stack")
+_joins("cat", torch.cat)
+_joins("stack", torch.stack)
+_joins("block_diag", aten.block_diag)
+lowers("_chunk_cat", moves=True)(lambda *args: aten._chunk_cat(*args))  # Whose `out` may round.
 for _name in ("as_strided", "diagonal", "select", "slice"):
     _embeds(f"{_name}_scatter")
 
 
-def _gathered(input: Tensor, dim: int, index: Tensor, **options: Any) -> Tensor:
+def gathered(input: Tensor, dim: int, index: Tensor, **options: Any) -> Tensor:
     """As words, since on the CPU torch's own takes half precision through float32."""
     if input.dtype not in HALVES:  # Its `out` is, which is an error.
         return torch.gather(input, dim, index, **options)
     return torch.gather(as_words(input), dim, index, **options).view(input.dtype)
 
 
-enter("gather", Rule(moves=True, halves=_gathered))
+enter("gather", Rule(moves=True, halves=gathered))
 
 _chosen = Formula(where)
 
@@ -151,6 +151,14 @@ def _pad(input: Tensor, pad: Sequence[int], value: Any = 0) -> Any:
     return aten.constant_pad_nd(as_words(input), pad, word_of(value, input.dtype)).view(input.dtype)
 
 
+@lowers("_unsafe_masked_index", moves=True)
+def _masked_index(input: Tensor, mask: Tensor, indices: Any, value: Any) -> Any:
+    if not is_inexact(input.dtype):
+        return aten._unsafe_masked_index(input, mask, indices, value)
+    words = aten._unsafe_masked_index(as_words(input), mask, indices, word_of(value, input.dtype))
+    return words.view(input.dtype)
+
+
 @lowers("full", moves=True)
 def _full(size: Sequence[int], value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
     if dtype is None and isinstance(value, complex):
@@ -186,3 +194,11 @@ def _arange(*numbers: Any, **options: Any) -> Any:
 def _linspace(start: Any, end: Any, steps: int, **options: Any) -> Any:
     ends = (_item(each) if isinstance(each, Tensor) else each for each in (start, end))
     return raw["linspace"](*ends, steps, torch.empty(0, **options))
+
+
+@lowers("logspace", halves=True)
+def _logspace(start: Any, end: Any, steps: int, base: float = 10, **options: Any) -> Tensor:
+    """The exponents and the powers are in float64."""
+    dtype = options.get("dtype") or torch.get_default_dtype()
+    exponents = _linspace(start, end, steps, **options | {"dtype": torch.float64})
+    return cast(step("pow", base, exponents), dtype)

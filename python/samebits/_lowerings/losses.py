@@ -16,16 +16,17 @@ from samebits._lowerings.formulas import Formula, Value, identity, step, where
 from samebits._lowerings.operands import arithmetic, as_words, cast, widened
 from samebits._lowerings.table import lowers
 
-_NONE, _MEAN = 0, 1  # Among ATen's reductions.
+NONE, MEAN = 0, 1  # Among ATen's reductions.
 
 
-def _reduced(loss: Formula, reduction: int, *operands: Any) -> Any:
-    return loss(*operands) if reduction == _NONE else loss.sum(*operands, mean=reduction == _MEAN)
+def reduce_loss(loss: Formula, reduction: int, *operands: Any) -> Any:
+    """Each element's loss, or their sum or mean."""
+    return loss(*operands) if reduction == NONE else loss.sum(*operands, mean=reduction == MEAN)
 
 
 def _share(total: float, input: Tensor, reduction: int) -> float:
     """What each element gets of a factor."""
-    return total / max(input.numel(), 1) if reduction == _MEAN else total
+    return total / max(input.numel(), 1) if reduction == MEAN else total
 
 
 @Formula
@@ -35,8 +36,8 @@ def _squared_error(x: Value, target: Value) -> Value:
 
 
 @lowers("mse_loss", halves=True)
-def _mse_loss(input: Tensor, target: Tensor, reduction: int = _MEAN) -> Any:
-    return _reduced(_squared_error, reduction, input, target)
+def _mse_loss(input: Tensor, target: Tensor, reduction: int = MEAN) -> Any:
+    return reduce_loss(_squared_error, reduction, input, target)
 
 
 _squared_error_gradient = Formula(lambda x, target, grad, share: (x - target) * share * grad)
@@ -54,10 +55,10 @@ def _huber(x: Value, target: Value, delta: Value, half_delta: Value) -> Value:
 
 
 @lowers("huber_loss", halves=True)
-def _huber_loss(input: Tensor, target: Tensor, reduction: int = _MEAN, delta: float = 1) -> Any:
+def _huber_loss(input: Tensor, target: Tensor, reduction: int = MEAN, delta: float = 1) -> Any:
     if not delta > 0:
         raise BadValueError(f"huber_loss: delta must be positive, got {delta}")
-    return _reduced(_huber, reduction, input, target, delta, delta / 2)
+    return reduce_loss(_huber, reduction, input, target, delta, delta / 2)
 
 
 @Formula
@@ -80,10 +81,10 @@ def _smooth_l1(x: Value, target: Value, beta: Value, half_beta: Value) -> Value:
 
 
 @lowers("smooth_l1_loss", halves=True)
-def _smooth_l1_loss(input: Tensor, target: Tensor, reduction: int = _MEAN, beta: float = 1) -> Any:
+def _smooth_l1_loss(input: Tensor, target: Tensor, reduction: int = MEAN, beta: float = 1) -> Any:
     if not beta >= 0:
         raise BadValueError(f"smooth_l1_loss: beta must be at least 0, got {beta}")
-    return _reduced(_smooth_l1, reduction, input, target, beta, beta / 2)
+    return reduce_loss(_smooth_l1, reduction, input, target, beta, beta / 2)
 
 
 @Formula
@@ -113,13 +114,13 @@ def _entropy(x: Value, target: Value, weight: Value) -> Value:
 
 @lowers("binary_cross_entropy", halves=True)
 def _binary_cross_entropy(
-    input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = _MEAN
+    input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = MEAN
 ) -> Any:
     for each in (input, target):
         outside_unit.refuse(
             each, because="binary_cross_entropy: input and target must lie in [0, 1]"
         )
-    return _reduced(_entropy, reduction, input, target, _or_one(weight))
+    return reduce_loss(_entropy, reduction, input, target, _or_one(weight))
 
 
 @Formula
@@ -129,9 +130,9 @@ def _entropy_gradient(x: Value, target: Value, grad: Value, weight: Value, count
 
 @lowers("binary_cross_entropy_backward", halves=True)
 def _binary_cross_entropy_backward(
-    grad: Tensor, input: Tensor, target: Tensor, weight: Any = None, reduction: int = _MEAN
+    grad: Tensor, input: Tensor, target: Tensor, weight: Any = None, reduction: int = MEAN
 ) -> Any:
-    count = input.numel() if reduction == _MEAN else 1
+    count = input.numel() if reduction == MEAN else 1
     return _entropy_gradient(input, target, grad, _or_one(weight), count)
 
 
@@ -158,15 +159,15 @@ def _binary_cross_entropy_with_logits(
     target: Tensor,
     weight: Any = None,
     pos_weight: Any = None,
-    reduction: int = _MEAN,
+    reduction: int = MEAN,
 ) -> Any:
     loss = _logistic if pos_weight is None else _tilted_logistic
     operands = [input, target, _or_one(weight), *([] if pos_weight is None else [pos_weight])]
     if all(each is None or each.dtype is target.dtype for each in (input, weight, pos_weight)):
-        return _reduced(loss, reduction, *operands)
+        return reduce_loss(loss, reduction, *operands)
     losses = cast(loss.stepwise(*map(widened, operands)), arithmetic(target.dtype))
     return cast(
-        losses if reduction == _NONE else _reduced(identity, reduction, losses), target.dtype
+        losses if reduction == NONE else reduce_loss(identity, reduction, losses), target.dtype
     )
 
 
@@ -217,10 +218,10 @@ def _nll_loss(
     dim, classes, weights = _targets(input, target, weight, ignored)
     chosen = _at_classes(input, dim, classes).squeeze(dim)
     total = _counted.using(arithmetic(input.dtype)).sum(*weights)
-    if reduction == _NONE:
+    if reduction == NONE:
         return _weighed(chosen, *weights), total
     loss = _weighed.using(total.dtype).sum(chosen, *weights)
-    return cast(step("divide", loss, total) if reduction == _MEAN else loss, input.dtype), total
+    return cast(step("divide", loss, total) if reduction == MEAN else loss, input.dtype), total
 
 
 @lowers("nll_loss_backward nll_loss2d_backward", halves=True)
@@ -234,6 +235,6 @@ def _nll_loss_backward(
     total: Tensor,
 ) -> Tensor:
     dim, classes, weights = _targets(input, target, weight, ignored)
-    share = step("divide", grad, total) if reduction == _MEAN else grad
+    share = step("divide", grad, total) if reduction == MEAN else grad
     each = _weighed.using(input.dtype)(share, *weights)
     return input.new_zeros(input.shape).scatter_(dim, classes, each.unsqueeze(dim))

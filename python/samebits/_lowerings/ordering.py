@@ -17,13 +17,18 @@ from samebits._lowerings.operands import as_words, promoted
 from samebits._lowerings.table import lowers
 
 
-def _ranks(input: Tensor) -> Tensor:
-    """Integers in the order of the numbers."""
-    if not input.is_floating_point():
-        return input.to(torch.uint8) if input.dtype is torch.bool else input
-    words = as_words(step("multiply_add", input, 1, 0))  # Adding zero leaves one zero and one NaN.
+def reflected(words: Tensor) -> Tensor:
+    """From the bits of floats to integers in their order, or back."""
     limits = torch.iinfo(words.dtype)
     return (words >> limits.bits - 1).bitwise_and_(limits.max).bitwise_xor_(words)
+
+
+def ranks(input: Tensor, sign: int = 1) -> Tensor:
+    """Integers in the order of the numbers, or of floats times a sign. NaN is the highest."""
+    if not input.is_floating_point():
+        return input.to(torch.uint8) if input.dtype is torch.bool else input
+    # Adding zero leaves one zero and one NaN.
+    return reflected(as_words(step("multiply_add", input, sign, 0)))
 
 
 @lowers("sort", halves=True)
@@ -32,7 +37,7 @@ def _sort(
 ) -> tuple[Tensor, Tensor]:
     """The results are laid out as the input is."""
     values, indices = torch.empty_like(input), torch.empty_like(input, dtype=torch.int64)
-    keys = _ranks(input)
+    keys = ranks(input)
     # The sorted ranks are of no use, so they go where the values will.
     words = values.view(keys.dtype)
     torch.sort(keys, stable=True, dim=dim, descending=descending, out=(words, indices))

@@ -45,10 +45,9 @@ enter(
 
 enter(
     """
-    bincount bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor
-    cummax cummin gcd isin lcm repeat_interleave
-    tril_indices triu_indices unique_consecutive unique_dim __ilshift__ __irshift__ __lshift__
-    __rshift__ _assert_async _is_all_true _is_any_true _unique _unique2
+    bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor
+    gcd lcm repeat_interleave tril_indices triu_indices __ilshift__ __irshift__ __lshift__
+    __rshift__ _assert_async _is_all_true _is_any_true
     """,
     Rule(integers=True),
 )

@@ -5,6 +5,8 @@ Factors in half precision go to the kernels as they are, and the result is round
 
 import functools
 import itertools
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -168,6 +170,76 @@ def _addbmm(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 
     check_addend("addbmm", input, a, None)
     a, b = a.transpose(0, 1).flatten(1), b.flatten(0, 1)
     return _product_onto("addbmm", input, a, b, beta, alpha, a.dtype)
+
+
+_determinant = Formula(lambda a, b, c, d: a * b - c * d)
+
+
+@lowers("linalg_cross", integers=True, halves=True)
+def _cross(a: Tensor, b: Tensor, *, dim: int = -1) -> Tensor:
+    """Both products are rounded, so that of a vector and itself is 0."""
+    if a.dim() != b.dim() or (a.size(dim), b.size(dim)) != (3, 3):
+        raise BadValueError(
+            f"cross: the factors must have as many dims, and size 3 in dim {dim}, got shapes"
+            f" {tuple(a.shape)} and {tuple(b.shape)}"
+        )
+    _check_addend("cross", a, b, None)
+    result = a.new_empty(torch.broadcast_shapes(a.shape, b.shape))  # type: ignore[no-untyped-call]
+    x, y = a.unbind(dim), b.unbind(dim)
+    for i, out in enumerate(result.unbind(dim)):
+        _determinant(x[i - 2], y[i - 1], x[i - 1], y[i - 2], into=out)
+    return result
+
+
+def _contracted(a: Tensor, b: Tensor, summed: Sequence[int]) -> Tensor:
+    """The sum of a · b over some dims, which are kept. Each element is one dot product."""
+    dims = range(a.dim())
+    inner = [i for i in dims if i in summed]
+    batch = [i for i in dims if i not in summed and a.size(i) != 1 != b.size(i)]
+    rows = [i for i in dims if i not in inner + batch and b.size(i) == 1]
+    columns = [i for i in dims if i not in inner + batch + rows]
+    sizes = torch.broadcast_shapes(a.shape, b.shape)  # type: ignore[no-untyped-call]
+
+    def matrices(x: Tensor, first: list[int], second: list[int], unit: list[int]) -> Tensor:
+        x = x.expand([1 if i in unit else sizes[i] for i in dims])
+        shape = [math.prod(sizes[i] for i in each) for each in (batch, first, second)]
+        return x.permute(batch + first + second + unit).reshape(shape)
+
+    product = raw["matmul"](matrices(a, rows, inner, columns), matrices(b, inner, columns, rows))
+    order = batch + rows + columns + inner
+    result: Tensor = product.view([1 if i in inner else sizes[i] for i in order])
+    return result.movedim(list(dims), order)
+
+
+# About this many elements of the first two factors' product are held at a time.
+_PIECE = 1 << 20
+
+
+@lowers("_trilinear")
+def _trilinear(a: Tensor, b: Tensor, c: Tensor, *lists: Any) -> Tensor:
+    """`bilinear` and its gradients: the first two factors are multiplied, and then the third."""
+    count = a.dim() + len(lists[0])
+    *added, summed = (sorted(dim % count for dim in each) for each in lists[:4])
+    pairs = zip((a, b, c), added, strict=True)
+    factors = [functools.reduce(torch.unsqueeze, dims, each) for each, dims in pairs]
+    sizes = torch.broadcast_shapes(*(each.shape for each in factors))  # type: ignore[no-untyped-call]
+    early = [dim for dim in summed if dim in added[2]]
+    late = [dim for dim in summed if dim not in early]
+    result = a.new_empty([1 if dim in summed else size for dim, size in enumerate(sizes)])
+    # The pieces lie along a dim of the result that the first product has.
+    along = [
+        dim
+        for dim in range(count)
+        if dim not in summed and not all(dim in each for each in added[:2])
+    ]
+    dim = along[0] if along else 0
+    held = math.prod(size for i, size in enumerate(sizes) if i not in early and i != dim)
+    step_size = max(_PIECE // max(held, 1), 16) if along else sizes[0]
+    for first in range(0, result.size(dim), max(step_size, 1)):
+        piece = (slice(None),) * dim + (slice(first, first + step_size),)
+        x, y, z = (each[piece] if each.size(dim) > 1 else each for each in factors)
+        result[piece] = _contracted(_contracted(x, y, early), z, late)
+    return result.squeeze(summed)
 
 
 @lowers("_grouped_mm", halves=True)

@@ -244,3 +244,40 @@ lowers("native_dropout_backward")(Formula(lambda grad, kept, scale: grad * (kept
 def _native_dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     factors = _dropout(torch.ones_like(input), p, train is not False)
     return step("multiply", input, factors), cast(factors, torch.bool)
+
+
+_rectified = Formula(lambda x, slope: (where(x > 0, x, x * slope), where(x > 0, 1, slope)))
+_at_mean_slope = Formula(lambda x, grad, low, high: where(x > 0, grad, grad * ((low + high) / 2)))
+
+
+@lowers("rrelu_with_noise")
+def _rrelu(
+    input: Tensor,
+    noise: Tensor,
+    lower: Any = 1 / 8,
+    upper: Any = 1 / 3,
+    training: bool = False,
+    generator: Any = None,
+) -> Any:
+    if not training:
+        return _at_mean_slope(input, input, lower, upper)
+    result, slopes = _rectified(input, _uniform(input, lower, upper, generator=generator))
+    noise.copy_(slopes)
+    return result
+
+
+@lowers("rrelu_with_noise_backward", halves=True)
+def _rrelu_backward(
+    grad: Tensor,
+    kept: Tensor,
+    noise: Tensor,
+    lower: Any,
+    upper: Any,
+    training: bool,
+    is_result: bool,
+) -> Any:
+    if training:
+        return step("multiply", grad, noise)
+    if is_result and lower + upper < 0:
+        raise BadValueError("rrelu_: the gradient needs a mean slope of at least 0; call rrelu")
+    return _at_mean_slope(kept, grad, lower, upper)

@@ -11,6 +11,7 @@ from torch import Tensor
 from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError
 from samebits._core.native import raw
+from samebits._lowerings.activations import logaddexp
 from samebits._lowerings.arithmetic import SHORT_POWERS
 from samebits._lowerings.comparisons import differs, is_infinite, is_nan
 from samebits._lowerings.formulas import Formula, Value, identity, step, where
@@ -98,6 +99,27 @@ def _logsumexp(input: Tensor, dim: Sequence[int], keepdim: bool = False) -> Any:
     return _shifted_log.using(input.dtype)(total, shift.reshape(total.shape))
 
 
+_log_of_sum = Formula(logaddexp)
+
+
+def _running_logs(x: Tensor, out: Tensor) -> None:
+    """Along dim 0. The odd places take the running sums of pairs, and the others one more term."""
+    pairs, rest = len(x) // 2, (len(x) - 1) // 2
+    step("multiply", x[:1], 1, into=out[:1])
+    if pairs:
+        odd = _log_of_sum(x[: 2 * pairs : 2], x[1::2])
+        _running_logs(odd, odd)
+        _log_of_sum(odd[:rest], x[2::2], into=out[2::2])
+        out[1::2] = odd
+
+
+@lowers("logcumsumexp _logcumsumexp")
+def _logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    result = input.new_empty(input.shape)
+    _running_logs(*((x if x.dim() else x[None]).movedim(dim, 0) for x in (input, result)))
+    return result
+
+
 def _variance(squares: Value, count: Value, correction: Value) -> Value:
     return squares / (count - correction).maximum(0)
 
@@ -149,41 +171,6 @@ lowers("var", halves=True)(lambda *args, **options: _spread("var", *args, **opti
 lowers("std", halves=True)(lambda *args, **options: _spread("std", *args, **options)[0])
 
 
-@Formula
-def _widened(low: Value, high: Value) -> tuple[Value, Value]:
-    is_point = low.equals(high)
-    return where(is_point, low - 1, low), where(is_point, high + 1, high)
-
-
-_bad_range = Formula(lambda low, high: ~(low < high) | is_infinite(high - low))
-
-
-@Formula
-def _bin(x: Value, low: Value, high: Value, bins: Value) -> Value:
-    """What lies outside the range goes to one more bin. Rounding can make the range a point."""
-    unit = where(is_infinite((high - low) * bins), 2**-64, 1)
-    place = (x * unit - low * unit) * bins / (high * unit - low * unit)
-    place = where(low < high, place.minimum(bins - 1), bins / 2)
-    return where((low <= x) & (x <= high), place, bins)
-
-
-@lowers("histc")
-def _histc(input: Tensor, bins: int = 100, min: Any = 0, max: Any = 0) -> Tensor:
-    if bins <= 0:
-        raise BadValueError(f"histc: bins must be positive, got {bins}")
-    # As in torch, the ends are rounded to the input's dtype, and so is each step.
-    is_single = input.dtype is torch.float32 and bins <= 1 << 24
-    fits = is_single and all(abs(end) <= LIMITS[torch.float32].largest for end in (min, max))
-    if min == max and input.numel():
-        values = input if input.is_floating_point() else cast(input, torch.float64)
-        min, max = extreme("amin", values), extreme("amax", values)
-    low, high = _widened.using(torch.float64)(min, max)
-    _bad_range.refuse(low, high, because="histc: the range must be finite, and in order")
-    words = torch.int32 if bins < 1 << 31 else torch.int64
-    places = _bin.using(torch.float32 if fits else torch.float64, words)(input, low, high, bins)
-    return cast(places.reshape(-1).bincount(minlength=bins + 1)[:bins].clone(), input.dtype)
-
-
 _magnitude = Formula(abs)
 
 
@@ -216,9 +203,10 @@ def _negative_norm(input: Tensor, ord: float, dim: Sequence[int], keepdim: bool)
 
 
 @lowers("linalg_vector_norm norm", halves=True)
-def _norm(
+def norm(
     input: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Any:
+    """That of a vector, of any order."""
     input, ord, dim = cast(input, dtype), 2 if ord is None else ord, dim or ()
     if ord > 0 or not input.is_floating_point():
         return raw["norm"](input, float(ord), dim, keepdim)
@@ -229,4 +217,21 @@ def _norm(
     return cast(_negative_norm(widened(input), float(ord), dim, keepdim), input.dtype)
 
 
-lowers("dist")(lambda input, other, p=2: _norm(step("subtract", input, other), p))
+lowers("dist")(lambda input, other, p=2: norm(step("subtract", input, other), p))
+
+_limited = Formula(lambda x, norm, limit: x * where(norm > limit, limit / (norm + 1e-7), 1))
+
+
+@lowers("renorm", halves=True)
+def renorm(input: Tensor, p: Any, dim: int, limit: Any) -> Any:
+    """With each slice of a dim scaled down, if its norm is above the limit."""
+    if input.dim() < 2 or not (p > 0 and limit >= 0):
+        raise BadValueError(
+            "renorm: needs two dims or more, a positive p and a maxnorm of at least 0, got shape"
+            f" {tuple(input.shape)}, {p} and {limit}"
+        )
+    if not input.size(dim) * input.numel():
+        return input.clone()
+    others = [each for each in range(input.dim()) if each != dim % input.dim()]
+    norms = norm(widened(input), p, others, True)
+    return _limited.using(input.dtype)(input.contiguous(), norms, limit)

@@ -28,6 +28,8 @@ EXACT_OUTS = frozenset(
     log_sigmoid_forward log_softmax matmul max min mm multinomial mv nan_to_num neg nonzero round
     scatter scatter_add scatter_reduce searchsorted sgn sign signbit softmax softplus sort topk
     trunc vdot where _log_softmax _softmax
+    cummax cummin frexp hardshrink heaviside histogram index_reduce isin kthvalue linalg_cross
+    median mode nanmedian renorm softshrink
     """.split()  # noqa: SIM905
 )
 
@@ -36,7 +38,7 @@ EXACT_OUTS = frozenset(
 WRITE_APART = frozenset(
     """
     addbmm addmm addmv addr baddbmm cumprod cumsum gelu index_add index_copy scatter scatter_add
-    scatter_reduce softplus where
+    index_reduce scatter_reduce softplus where
     """.split()  # noqa: SIM905
 )
 
@@ -74,6 +76,9 @@ def _floating(places: slice) -> Check:
 @_checks(
     """
     binary_cross_entropy binary_cross_entropy_with_logits celu elu frac gelu glu hardsigmoid
+    frexp hardshrink histogram logcumsumexp multi_margin_loss multilabel_margin_loss_forward renorm
+    rrelu_with_noise segment_reduce soft_margin_loss softshrink _cdist_forward _ctc_loss
+    _histogramdd_bin_edges _histogramdd_from_bin_tensors _logcumsumexp _pdist_forward
     hardswish huber_loss leaky_relu lerp linalg_vecdot log_sigmoid_forward mish nll_loss_forward
     nll_loss2d_forward silu softplus _prelu_kernel
     """
@@ -83,14 +88,14 @@ def _floating_input(name: str, args: Sequence[Any], _: Any) -> None:
         raise BadTypeError(f"{name}: input must be floating, got {name_of(args[0].dtype)}")
 
 
-_checks("dist logaddexp mse_loss normal smooth_l1_loss")(_floating(slice(2)))
-_checks("hypot igamma igammac logaddexp2")(_floating(slice(2)))
+_checks("hypot igamma igammac")(_floating(slice(2)))
 _checks(
     """
     binomial cauchy log_normal poisson rrelu_with_noise _dirichlet_grad _sample_dirichlet
     _standard_gamma _standard_gamma_grad
     """
 )(_floating_input)
+_checks("dist logaddexp logaddexp2 mse_loss nextafter normal smooth_l1_loss")(_floating(slice(2)))
 _checks("binary_cross_entropy_with_logits")(_floating(slice(1, 2)))
 _checks("addcdiv")(_floating(slice(1, 3)))
 
@@ -112,11 +117,12 @@ def _alike(*places: int) -> Check:
     return check
 
 
-_checks("allclose binary_cross_entropy linalg_vecdot")(_alike(0, 1))
+_checks("allclose binary_cross_entropy heaviside linalg_vecdot _cdist_forward")(_alike(0, 1))
 _checks("nll_loss_forward nll_loss2d_forward")(_alike(0, 2))
 _checks("binomial _standard_gamma_grad")(_alike(0, 1))
 _checks("_dirichlet_grad")(_alike(0, 1, 2))
 _checks("index_add")(_alike(0, 3))
+_checks("multi_margin_loss")(_alike(0, 4))
 
 
 @_checks("native_group_norm")
@@ -207,7 +213,7 @@ def _joined_apart(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Non
         refuse_overlap(name, out, args[0], whole=True)
 
 
-@_checks("index_add_ index_copy_ scatter_ scatter_add_")
+@_checks("index_add_ index_copy_ index_reduce_ scatter_ scatter_add_")
 def _not_expanded(name: str, args: Sequence[Any], _: Any) -> None:
     steps = zip(args[0].shape, args[0].stride(), strict=True)
     if args[0].numel() and any(size > 1 and stride == 0 for size, stride in steps):

@@ -17,7 +17,7 @@ from samebits._lowerings.filling import fill
 from samebits._lowerings.formulas import Target, identity, step
 from samebits._lowerings.operands import HALVES, WORDS, as_words, cast, is_inexact, require, widened
 from samebits._lowerings.pairs import parts
-from samebits._lowerings.table import NotCoveredError, lowers
+from samebits._lowerings.table import lowers
 
 _MASKS = (torch.bool, torch.uint8)
 
@@ -38,6 +38,10 @@ def write_at(
 ) -> Tensor:
     """The primitive, which cc/ops/internal/scatter.cc describes."""
     dtype = input.dtype
+    if reduce == "prod" and not include_self:
+        ones = fill(source.new_empty(()), 1).expand(source.shape)
+        input = write_at(name, input, dim, index, ones, "last", None, span=span, wraps=wraps)
+        include_self = True
     options = reduce, include_self, scale
     if reduce == "sum" and dtype.is_complex and source.dtype is dtype:
         target = input.clone() if into is None else into
@@ -125,6 +129,18 @@ def _index_put(
     return target
 
 
+@lowers("_unsafe_masked_index_put_accumulate", integers=True)
+def _masked_index_put(
+    input: Tensor, mask: Tensor, indices: Sequence[Any], values: Tensor
+) -> Tensor:
+    """An index may lie outside where the mask is false."""
+    if not input.numel():
+        return input.clone()
+    pairs = zip(indices, input.shape, strict=False)
+    inside = [None if index is None else index.clamp(-size, size - 1) for index, size in pairs]
+    return _index_put(input, inside, step("where", mask, values, 0), accumulate=True)
+
+
 @lowers("put", moves=True)
 def _put(
     input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False, *, into: Target = None
@@ -148,7 +164,7 @@ def _slices(
     source: Tensor,
     reduce: str,
     into: Target,
-    scale: float = 1,
+    **options: Any,
 ) -> Tensor:
     """With one index for each slice of the source."""
     shape = list(input.shape or [1])
@@ -161,7 +177,7 @@ def _slices(
             f" dim {dim} for each of {tuple(index.shape)} indices, got {tuple(source.shape)}"
         )
     index = index.view(index.numel(), *[1] * (~dim % len(shape)))
-    return write_at(name, input, dim, index, source, reduce, into, scale=scale)
+    return write_at(name, input, dim, index, source, reduce, into, **options)
 
 
 @lowers("index_copy", moves=True)
@@ -179,7 +195,7 @@ def _index_add(
 ) -> Tensor:
     if source.dtype is not input.dtype and alpha != 1:  # Which may promote it to that dtype.
         source, alpha = step("multiply", source, alpha), 1
-    return _slices("index_add", input, dim, index, source, "sum", into, float(alpha))
+    return _slices("index_add", input, dim, index, source, "sum", into, scale=float(alpha))
 
 
 def _elements(
@@ -217,13 +233,16 @@ def _scatter(
     reduce: str | None = None,
     into: Target = None,
 ) -> Tensor:
-    if reduce not in (None, "add"):
-        raise NotCoveredError(f"with reduce={reduce!r}")
+    joins = {None: "last", "add": "sum", "multiply": "prod"}
+    if reduce not in joins:
+        raise BadValueError(f"scatter: reduce must be 'add' or 'multiply', got {reduce!r}")
     if input.is_meta:
         return input.clone() if into is None else into
     if not isinstance(source, Tensor):
         source = fill(input.new_empty(()), source).expand(index.shape)
-    return _elements("scatter", input, dim, index, source, "sum" if reduce else "last", into)
+    if reduce == "multiply" and not is_inexact(input.dtype):
+        return torch.scatter(input, dim, index, source, reduce=reduce)
+    return _elements("scatter", input, dim, index, source, joins[reduce], into)
 
 
 @lowers("scatter_add", integers=True)
@@ -231,6 +250,31 @@ def _scatter_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, into: Target = None
 ) -> Tensor:
     return _elements("scatter_add", input, dim, index, source, "sum", into)
+
+
+_REDUCTIONS = "prod", "mean", "amax", "amin"
+
+
+def _check_reduce(name: str, reduce: str, *known: str) -> None:
+    if reduce not in known:
+        raise BadValueError(f"{name}: reduce must be one of {', '.join(known)}, got {reduce!r}")
+
+
+@lowers("index_reduce", integers=True)
+def _index_reduce(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    into: Target = None,
+) -> Tensor:
+    _check_reduce("index_reduce", reduce, *_REDUCTIONS)
+    return _slices(
+        "index_reduce", input, dim, index, source, reduce, into, include_self=include_self
+    )
 
 
 @lowers("scatter_reduce", integers=True)
@@ -243,10 +287,9 @@ def _scatter_reduce(
     *,
     include_self: bool = True,
 ) -> Tensor:
-    if reduce not in ("sum", "mean", "amax", "amin"):
-        raise NotCoveredError(f"with reduce={reduce!r}")
+    _check_reduce("scatter_reduce", reduce, "sum", *_REDUCTIONS)
     result = _elements("scatter_reduce", input, dim, index, source, reduce, None, include_self)
-    if reduce == "sum":
+    if reduce in ("sum", "prod"):
         return result
     # An element that no term meets is the mean or the extreme of itself alone.
     identity = ("multiply", result, 1) if reduce == "mean" else ("add", result, 0)

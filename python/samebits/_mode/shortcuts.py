@@ -24,12 +24,17 @@ _SHORTCUTS: dict[str, Callable[..., bool]] = {
 # The same holds for the derivatives of these: in forward mode, and for the first kind in backward.
 _BACKWARD_SHORTCUTS = """
     binary_cross_entropy binary_cross_entropy_with_logits masked_fill.Tensor masked_fill_.Tensor max
-    min prod prod.dim_int
+    median min nanmedian prod prod.dim_int
 """
 _FORWARD_SHORTCUTS = """
     native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats native_group_norm
     native_layer_norm
 """
+# These have `include_self`. Each comes with its overload, and what writes a number at its indices.
+_EXCLUDING = (
+    ("scatter_reduce", ".two", torch.scatter),
+    ("index_reduce", "", lambda x, dim, index, value: x.index_fill(dim, index.long(), value)),
+)
 
 
 class _Bystander(private.DispatchMode):  # type: ignore[misc]
@@ -73,7 +78,7 @@ def _watching_node(kernel: Any) -> Callable[..., Any]:
     return run
 
 
-def _without_excluded_values(op: Any, in_place: bool) -> Callable[..., Any]:
+def _without_excluded_values(op: Any, name: str, fill: Any) -> Callable[..., Any]:
     """Torch's gradient of an extreme has a share for an equal value that `include_self` left out.
 
     So NaN, which equals nothing, first takes the place of those values.
@@ -85,9 +90,9 @@ def _without_excluded_values(op: Any, in_place: bool) -> Callable[..., Any]:
         is_tracked = torch.is_grad_enabled() and (input.requires_grad or src.requires_grad)
         if not is_tracked or reduce not in ("amax", "amin") or options.get("include_self", True):
             return op.redispatch(keys.remove(_UPPER), input, dim, index, src, reduce, **options)
-        if in_place:  # Which must change nothing if it fails.
-            return input.copy_(input.scatter_reduce(dim, index, src, reduce, **options))
-        start = input.scatter(dim, index, torch.nan) if input.is_floating_point() else input
+        if "_." in str(op):  # In place, which must change nothing if it fails.
+            return input.copy_(getattr(input, name)(dim, index, src, reduce, **options))
+        start = fill(input, dim, index, torch.nan) if input.is_floating_point() else input
         return op.redispatch(keys.remove(_UPPER), start, dim, index, src, reduce, **options)
 
     return run
@@ -126,5 +131,7 @@ def kernels() -> Iterator[tuple[str, str, Callable[..., Any]]]:
         if short in AMENDMENTS:
             kernel = _amended(kernel, AMENDMENTS[short])
         yield f"aten::{short}", private.UPPER, kernel
-    for name in ("aten::scatter_reduce.two", "aten::scatter_reduce_.two"):
-        yield name, private.UPPER, _without_excluded_values(overload_named(name).op, "_." in name)
+    for short, overload, fill in _EXCLUDING:
+        for name in (f"aten::{short}{overload}", f"aten::{short}_{overload}"):
+            kernel = _without_excluded_values(overload_named(name).op, short, fill)
+            yield name, private.UPPER, kernel
