@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "python/bindings/arguments.h"
+#include "python/bindings/host_math.h"
 #include "python/bindings/interception.h"
 #include "python/bindings/threads.h"
 #include "samebits/core/version.h"
@@ -205,7 +206,7 @@ std::vector<Function> module_functions() {
       function("operators", list_operators), function("configure", configure),
       function("describe", describe),        function("freeze", freeze),
       function("kernel", make_kernel),       function("suspended", make_suspended),
-      function("insistent", make_insistent)};
+      function("insistent", make_insistent), function("redirect_libm", redirect_libm), function("redirect_log", redirect_log), function("round_math_while", round_math_while)};
   for (const Operator& op : operators()) {
     for (const Entry entry : {Entry::kRouted, Entry::kRaw}) {
       functions.push_back(

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 def operators() -> dict[str, tuple[str, str, bool]]:
@@ -36,6 +37,18 @@ def suspended(keys: tuple[int, ...], function: Callable[..., Any], /) -> Callabl
 
 def insistent(function: Callable[..., Any], /) -> Any:
     """A method that calls the function until it returns, and then raises what first stopped it."""
+
+def redirect_libm(module: ModuleType, /) -> None:
+    """Has the library that holds a compiled module call us in place of libm, for good."""
+
+def redirect_log(address: int, /) -> None:
+    """The same for `log` alone, and the library that holds an address."""
+
+def round_math_while(blocks: list[Any], /) -> object:
+    """Makes this thread's redirected calls correctly rounded whenever the list is not empty.
+
+    That holds until the result is dropped. Every other call goes on to libm.
+    """
 
 def __getattr__(name: str) -> Callable[..., Any]:
     """Two functions for each operator, which take its arguments by position.
