@@ -12,6 +12,7 @@ samebits_py_library(
         "halves.py",
         "models.py",
         "opinfo_agreement.py",
+        "optimizers.py",
         "samples.py",
         "settings.py",
         "spy.py",

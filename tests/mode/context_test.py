@@ -71,7 +71,6 @@ class ContextTest(parameterized.TestCase):
             "aten._assert_async is not covered for floating-point numbers",
         ),
         ("x.round(decimals=19)", "aten.round is not covered with more than 18 decimals"),
-        ("torch.optim.RMSprop([x]).step()", "RMSprop.step is not covered"),
     )
     def test_gap(self, call, message):
         x, tiny = torch.ones(2, 2), torch.ones(2, 2, dtype=torch.float8_e5m2)

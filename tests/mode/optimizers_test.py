@@ -1,11 +1,17 @@
 """The steps of torch's optimizers inside the mode."""
 
 import contextlib
+import inspect
+import os
+from unittest import mock
 
 import torch
 from absl.testing import parameterized
 
 import samebits
+from tests.bits import assert_same
+from tests.mode import optimizers, settings
+from tests.mode.optimizers import OPTIMIZERS, SCHEDULERS, rates, train
 
 
 class OptimizerTest(parameterized.TestCase):
@@ -44,20 +50,104 @@ class OptimizerTest(parameterized.TestCase):
             self.assertNotEqual(run(torch, contextlib.nullcontext()), expected)
 
     def test_gap_leaves_no_step_half_taken(self):
-        params = [torch.ones(2, dtype=dtype) for dtype in (torch.float32, torch.complex64)]
-        for param in params:
-            param.grad = param.clone()
+        params = [torch.ones(2), torch.ones(2)]
+        params[0].grad, params[1].grad = torch.ones(2), torch.ones(2).to_sparse()
         optimizer = torch.optim.SGD([{"params": [param]} for param in params], lr=0.5)
-        with samebits.reproducible(), self.assertRaisesRegex(samebits.Error, "SGD.step.*complex64"):
+        with samebits.reproducible(), self.assertRaisesRegex(samebits.Error, "SGD.step.*sparse"):
             optimizer.step()
         self.assertEqual([param[0] for param in params], [1, 1])
         self.assertIn("SGD.step", [gap.operator for gap in samebits.audit(optimizer.step).gaps])
         self.assertEqual([param[0] for param in params], [0.5, 0.5])
 
-    def test_subclass_with_its_own_step_is_a_gap(self):
-        class Mine(torch.optim.Adam):
-            def step(self):
-                return super().step()
+    def test_every_class_is_listed(self):
+        def subclasses(base, *modules):
+            kinds = [each for module in modules for each in vars(module).values()]
+            found = {each for each in kinds if inspect.isclass(each) and issubclass(each, base)}
+            return {each.__name__ for each in found - {base} if each.__name__[0] != "_"}
 
-        with samebits.reproducible(), self.assertRaisesRegex(samebits.Error, "Mine.step"):
-            Mine([torch.ones(1)]).step()
+        optim = torch.optim
+        self.assertEqual(subclasses(optim.Optimizer, optim), {*dict(OPTIMIZERS), "SparseAdam"})
+        schedulers = subclasses(optim.lr_scheduler.LRScheduler, optim.lr_scheduler, optim.swa_utils)
+        self.assertEqual(schedulers, set(SCHEDULERS))
+
+    @parameterized.parameters(OPTIMIZERS)
+    def test_is_torchs_step_whatever_the_path(self, name, options):
+        kind = getattr(torch.optim, name)
+        flags = {"foreach", "fused", "capturable"} & set(inspect.signature(kind).parameters)
+        with samebits.reproducible():
+            found = train(kind, **options)
+            for flag in flags:
+                assert_same(train(kind, **options, **{flag: True}), found)
+        tolerance = 1e-3 if name == "Muon" else 1e-11  # Which works in bfloat16.
+        torch.testing.assert_close(found, train(kind, **options), rtol=0, atol=tolerance)
+
+    def test_other_paths_come_back_outside(self):
+        before = torch.optim.rmsprop._multi_tensor_rmsprop
+        with samebits.reproducible():
+            kept = torch.optim.rmsprop._multi_tensor_rmsprop
+        self.assertIs(torch.optim.rmsprop._multi_tensor_rmsprop, before)
+        # As on another thread, while this one is in a block.
+        with mock.patch.object(torch.optim.rmsprop, "_multi_tensor_rmsprop", kept):
+            with self.assertRaisesRegex(AssertionError, "capturable"):
+                train(torch.optim.RMSprop, foreach=True, capturable=True)
+
+    def test_schedules_are_torchs(self):
+        for name in SCHEDULERS:
+            with samebits.reproducible():
+                found = rates(name)
+            torch.testing.assert_close(*map(torch.DoubleTensor, (found, rates(name))), rtol=1e-9, atol=0)
+
+    def test_libm_changes_nothing(self):
+        with mock.patch.dict(os.environ, settings.OTHER_LIBM):
+            found = settings.run("tests.mode.optimizers", settings.SETTINGS[1])
+        self.assertEqual(found, optimizers.fingerprints())
+
+    def test_subclass_that_calls_the_step_gets_ours(self):
+        class Mine(torch.optim.Adam):
+            def step(self, closure):
+                return super().step(closure)
+
+        with samebits.reproducible():
+            assert_same(train(Mine), train(samebits.optim.Adam))
+
+    def test_subclass_that_gathers_for_itself_takes_its_own_step(self):
+        class Sign(torch.optim.SGD):
+            @torch.no_grad()
+            def step(self, closure):
+                torch.enable_grad()(closure)()
+                params, grads = [], []
+                self._init_group(self.param_groups[0], params, grads, [])
+                torch._foreach_add_(params, torch._foreach_sign(grads), alpha=-0.125)
+
+        with samebits.reproducible():
+            found = train(Sign)
+        assert_same(found, train(Sign))
+
+    def test_differentiable_step(self):
+        def slope():
+            start = torch.tensor([0.5, -2.0], dtype=torch.float64, requires_grad=True)
+            param = start.clone()
+            param.grad = start * start
+            with mock.patch.object(torch.Tensor, "is_leaf", True):
+                torch.optim.Adam([param], lr=0.5, eps=1.0, differentiable=True).step()
+            return torch.autograd.grad(param.sum(), start)
+
+        torch.testing.assert_close(samebits.reproducible()(slope)(), slope())
+
+    @parameterized.parameters(1.0, torch.inf)
+    def test_fused_step_does_a_scalers_work(self, factor):
+        def run(fused):
+            param = torch.tensor([0.3, 0.7], requires_grad=True)
+            optimizer = torch.optim.Adagrad([param], eps=1.0, fused=fused)
+            scaler = torch.amp.GradScaler("cpu")
+            scaler.scale(param.square().sum() * factor).backward()
+            scaler.step(optimizer)
+            return param
+
+        with samebits.reproducible():
+            assert_same(run(True), run(False))
+
+    def test_averaging_takes_the_cpus_formula_on_every_device(self):
+        with samebits.reproducible():
+            self.assertEmpty(torch.optim.swa_utils._get_foreach_kernels_supported_devices())
+        self.assertIn("cuda", torch.optim.swa_utils._get_foreach_kernels_supported_devices())

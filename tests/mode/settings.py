@@ -14,6 +14,8 @@ from tests.bits import ISAS
 _OURS = [ISAS[-1], *ISAS]
 _TORCHS = ["default", *({"scalar": "", "neon": ""}.get(isa, isa) for isa in ISAS)]
 SETTINGS = list(zip(_OURS, _TORCHS, (1, 2, 3, 5), strict=False))
+# Variables that make glibc take the functions that it has for an older CPU.
+OTHER_LIBM = {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-FMA,-FMA4,-AVX2"}
 
 WAYS_IN = ["keys", "dispatch mode"]
 

@@ -8,7 +8,7 @@ import torch
 
 import samebits._torch.operators  # noqa: F401
 from samebits._core.errors import Error
-from samebits._mode import keys, patches, watching
+from samebits._mode import host_math, keys, patches, watching
 from samebits._mode.audit import Audit
 from samebits._mode.state import LOCK, OPEN, THREAD, Block, current
 from samebits._mode.witness import Witness
@@ -20,6 +20,7 @@ def _settle() -> None:
     with LOCK:
         if block is not None:
             keys.register()
+            host_math.follow()
         patches.apply(bool(OPEN))
     is_watched = block is not None and (block.witness.audit is not None or not keys.HAS_LOWER)
     keys.include(upper=block is not None, lower=block is not None and not is_watched)

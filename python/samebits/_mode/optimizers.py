@@ -1,4 +1,4 @@
-"""torch's optimizers inside the mode.
+"""torch's SGD, Adam and AdamW inside the mode, where they take our fused steps.
 
 Their `step` cannot be swapped, since schedulers and hooks hold on to it. But it gathers its work by
 calling `_init_group`. Ours takes the whole step there, and gathers nothing.
@@ -13,6 +13,7 @@ import torch
 
 from samebits._core.errors import BadTypeError, BadValueError
 from samebits._mode.keys import suspended
+from samebits._mode.single_tensor import is_unscaled, refuse_capture
 from samebits._mode.state import current
 from samebits._mode.witness import Witness
 from samebits._torch import private
@@ -34,13 +35,8 @@ def _name(optimizer: Optimizer) -> str:
     return f"{type(optimizer).__name__}.step"
 
 
-def _is_covered(optimizer: Optimizer) -> bool:
-    kind: Any = type(optimizer)
-    step = inspect.unwrap(kind.step)
-    if step.__module__.startswith("samebits."):
-        return True
-    is_stock = any(step is inspect.unwrap(each.step) for each in STEPS)
-    return is_stock and inspect.unwrap(getattr(kind, private.GATHERER)).__module__ == __name__
+def _params(optimizer: Optimizer) -> list[Any]:
+    return [param for group in optimizer.param_groups for param in group["params"]]
 
 
 def _witness() -> Witness | None:
@@ -48,39 +44,35 @@ def _witness() -> Witness | None:
     return None if block is None else block.witness
 
 
-def before_step(optimizer: Optimizer, *_: Any) -> None:
-    """A hook that reports any other optimizer."""
-    if (witness := _witness()) is not None and not _is_covered(optimizer):
-        witness.gap(_name(optimizer), "")
-
-
 def after_step(optimizer: Optimizer, *_: Any) -> None:
-    """A hook that records the new parameters, which no dispatch mode sees being written."""
+    """A hook that records the new parameters, which no dispatch mode sees a fused step write."""
     if (witness := _witness()) is not None and witness.audit is not None:
-        params = [param for group in optimizer.param_groups for param in group["params"]]
+        params = _params(optimizer)
         rates = [group.get("lr") for group in optimizer.param_groups]
         with private.without_dispatch_modes():
             inputs = witness.digest([[param.grad for param in params], rates])
             witness.record(_name(optimizer), inputs, params)
 
 
-def _is_unscaled(optimizer: Optimizer) -> bool:
-    """Does what a GradScaler leaves to a step with `fused=True`. False if that is to be skipped."""
-    found, scale = (getattr(optimizer, key, None) for key in ("found_inf", "grad_scale"))
-    if found is not None and found.item():
-        return False
-    if scale is not None:
-        inverse = scale.double().reciprocal().float().reshape(())  # As the scaler has it.
-        for _, param in _steps.with_gradients(optimizer):
-            param.grad.mul_(inverse.to(param.device))  # type: ignore[union-attr]
-    return True
+def _is_called_by_torchs_step() -> bool:
+    """A subclass that calls `_init_group` itself wants the lists, for a step of its own."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith((__name__, "torch._")):
+        frame = frame.f_back
+    return frame is not None and frame.f_globals.get("__name__", "").startswith("torch.optim.")
 
 
 def _take(step: Callable[[Optimizer], None], optimizer: Optimizer, witness: Witness) -> bool:
-    if not _is_covered(optimizer):
+    if (
+        not _is_called_by_torchs_step()
+        or any(group.get("differentiable") for group in optimizer.param_groups)
+        or any(param.is_complex() and param.grad is not None for param in _params(optimizer))
+    ):
         return False
+    refuse_capture(any(group.get("capturable") for group in optimizer.param_groups))
+    found, scale = (getattr(optimizer, key, None) for key in ("found_inf", "grad_scale"))
     try:
-        if _is_unscaled(optimizer):
+        if is_unscaled((param.grad for _, param in _steps.with_gradients(optimizer)), scale, found):
             suspended(step)(optimizer)
     except (BadTypeError, BadValueError) as error:  # It checks everything before it writes.
         witness.gap(_name(optimizer), f"as it is ({error})")

@@ -11,12 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.optim.optimizer import (
-    register_optimizer_step_post_hook,
-    register_optimizer_step_pre_hook,
-)
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from samebits._mode import autocast, optimizers
+from samebits._mode import autocast, optimizers, single_tensor
 from samebits._mode.state import THREAD, current
 from samebits._torch import private
 
@@ -98,7 +95,6 @@ _OF_AUTOCAST = [
 @functools.cache
 def _patch_for_good() -> None:
     # Removing a hook would break another thread's step, which may be iterating over them.
-    register_optimizer_step_pre_hook(optimizers.before_step)
     register_optimizer_step_post_hook(optimizers.after_step)
     # torch.compile leaves code as it is under a dispatch mode, and so it must in a block.
     for module in filter(None, map(sys.modules.get, private.ASKERS_OF_DISPATCH_MODES)):
@@ -126,6 +122,8 @@ def apply(wanted: bool) -> None:
             bias.__new__ = staticmethod(_new_unseen)
     for name, stock, ours in _OF_AUTOCAST:
         setattr(torch, name, ours if wanted else stock)
+    for home, name, stock, ours in single_tensor.replacements():
+        setattr(home, name, ours if wanted else stock)
     for kind in optimizers.STEPS:
         optimizers.take_over(kind, wanted)
     # In inference, torch's transformer layers would each run as one fused operator.

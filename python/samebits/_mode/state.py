@@ -31,6 +31,7 @@ class _Thread(threading.local):
         # In the order of their entry. Tasks that share the thread leave them in any order.
         self.blocks: list[Block] = []
         self.has_entered = False
+        self.host_math: object = None  # Keeps Python's arithmetic following `blocks`.
         self.settings: Any = None  # torch's, as they were before the first block.
 
 

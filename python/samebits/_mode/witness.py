@@ -21,8 +21,8 @@ _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 # What to do about a gap, by the first of these that its description holds.
 _ADVICE = {
     "torch.amp": "Give torch.autocast and GradScaler the device that the tensors are on",
-    ".step": "Use torch's SGD, Adam or AdamW, on real parameters with dense gradients",
     "complex32": "Use float32 or complex64",
+    ".step": "Use floating parameters, with dense gradients of their shape and dtype",
     "complex": "Keep the real and imaginary parts in real tensors",
     "sparse": "Use a dense tensor",
     "generator": "Use a generator on the CPU, which serves every device",

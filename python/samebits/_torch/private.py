@@ -6,6 +6,7 @@ A name that this torch lacks is listed in `MISSING`, and raises when it is calle
 import ctypes
 import operator
 import pkgutil
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -187,6 +188,12 @@ _find(":".join(QUESTION_OF_AMP))
 GATHERER = "_init_group"
 _find(f"torch.optim:Adam.{GATHERER}")
 _find(f"torch.optim:SGD.{GATHERER}")
+# It then calls one of up to three functions of its module, which take the same arguments.
+SINGLE_TENSOR = "_single_tensor_"
+PATH_OF_A_STEP = re.compile(f"({SINGLE_TENSOR}|_multi_tensor_|_fused_)(?P<optimizer>[a-z]+)")
+_find(f"torch.optim.rmsprop:{SINGLE_TENSOR}rmsprop")
+DEVICES_OF_FOREACH = "_get_foreach_kernels_supported_devices"
+_find(f"torch.optim.optimizer:{DEVICES_OF_FOREACH}")
 
 # samebits.nn overrides these.
 for _method in ("_apply", "_load_from_state_dict", "_replicate_for_data_parallel"):

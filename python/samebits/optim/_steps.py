@@ -24,6 +24,10 @@ def check_options(name: str, group: Group) -> None:
     for option in ("capturable", "differentiable"):
         if group.get(option):
             raise BadValueError(f"{name}: {option}=True is not implemented")
+    _check_betas(name, group)
+
+
+def _check_betas(name: str, group: Group) -> None:
     if not all(0 <= beta < 1 for beta in group.get("betas", ())):
         raise BadValueError(f"{name}: the betas must lie in [0, 1), got {group['betas']}")
 
@@ -44,7 +48,7 @@ def with_gradients(optimizer: torch.optim.Optimizer) -> Iterator[tuple[Group, Te
     name = type(optimizer).__name__
     found = []
     for group in optimizer.param_groups:
-        check_options(name, group)
+        _check_betas(name, group)
         for param in group["params"]:
             if param.grad is not None:
                 _check_parameter(name, param, optimizer.state.get(param, {}))
@@ -77,7 +81,8 @@ def adam(optimizer: torch.optim.Optimizer) -> None:
     for group, param in with_gradients(optimizer):
         state = optimizer.state[param]
         if "step" not in state:
-            device = param.device if group["fused"] else "cpu"  # Where torch would look for it.
+            # Where torch would look for it.
+            device = param.device if group["fused"] or group["capturable"] else "cpu"
             state["step"] = torch.zeros((), dtype=torch.float32, device=device)
         kept = _MOMENTS if group["amsgrad"] else _MOMENTS[:2]
         for key in kept:
@@ -100,6 +105,8 @@ def take(
     """The whole of `Optimizer.step`, which returns the closure's loss."""
     with torch.enable_grad():
         loss = None if closure is None else closure()
+    for group in optimizer.param_groups:
+        check_options(type(optimizer).__name__, group)
     with torch.no_grad():
         step(optimizer)
     return loss
