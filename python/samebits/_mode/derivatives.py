@@ -18,6 +18,7 @@ from samebits._lowerings.batch_norm import along_channels, other_dims
 from samebits._lowerings.moments import FAR, LIMITS
 from samebits._lowerings.operands import HALVES, WORDS
 from samebits._torch import private
+from samebits._torch.higher import pulled_back, replaced
 
 Tensors = Sequence[Any]
 
@@ -155,15 +156,6 @@ def _following(input: Tensor, dims: Sequence[int], mean: Tensor, scale: Tensor) 
     return [mean, scale * (1 - change(((input - mean) * scale).square())).rsqrt()]
 
 
-def _pulled_back(function: Callable[..., Tensors], inputs: Tensors, grads: Tensors) -> Tensors:
-    """The gradients of the inputs, through the function alone and with a graph of their own."""
-    if any(map(private.is_transformed, inputs)):
-        found: Tensors = torch.func.vjp(function, *inputs)[1](grads)
-        return found
-    views = [each.view_as(each) for each in inputs]
-    return torch.autograd.grad(function(*views), views, grads, create_graph=True)
-
-
 def _with_moving_moments(
     results: Tensors, tracked: Callable[[], list[Any]], backward: Callable[..., Tensors]
 ) -> None:
@@ -182,7 +174,7 @@ def _with_moving_moments(
         used = [i for i, each in enumerate(given) if each is not None and results_exist[i]]
 
         def again(*wanted: Tensor) -> Tensors:
-            now = list((dict(enumerate(inputs)) | dict(zip(places, wanted, strict=True))).values())
+            now = replaced(inputs, places, wanted)
             _THREAD.is_repeating = True
             try:
                 every = backward(*now)
@@ -190,8 +182,8 @@ def _with_moving_moments(
                 _THREAD.is_repeating = False
             return [every[i] for i in used]
 
-        mended = _pulled_back(again, [inputs[i] for i in places], [given[i] for i in used])
-        return tuple((dict(enumerate(found)) | dict(zip(places, mended, strict=True))).values())
+        mended = pulled_back(again, [inputs[i] for i in places], [given[i] for i in used])
+        return tuple(replaced(found, places, mended))
 
     results_exist = [each is not None for each in results]
     results[results_exist.index(True)].grad_fn.register_hook(hook)

@@ -23,7 +23,6 @@ HAS_LOWER = private.is_idle_below_python(private.LOWER)
 
 _UPPER = private.key_named(private.UPPER)
 _LOWER = private.key_named(private.LOWER) if HAS_LOWER else None
-_TRANSFORMS = private.key_named("FuncTorchDynamicLayerFrontMode")
 _NESTED = private.key_named("AutogradNestedTensor")
 _BOTH = tuple(int(key) for key in (_UPPER, _LOWER) if key is not None)
 
@@ -87,12 +86,6 @@ def _above_autograd(overload: Overload, kernel: Any) -> Callable[..., Any]:
     writes = overload.name.endswith(("_", "batch_norm"))  # So it must not run twice.
 
     def run(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        # vmap and its kin come next, and break these operators up in their own ways.
-        if private.are_transforms_active() and keys.has(_TRANSFORMS):
-            if (block := in_force()) is not None:
-                block.witness.gap(overload.name, "under torch.func")
-            with private.without_dispatch_modes():
-                return suspended(overload.op)(*args, **kwargs)
         if keys.has(_NESTED):  # Whose own kernel calls it again, on the values.
             return overload.op.redispatch(keys.remove(_UPPER), *args, **kwargs)
         function = traced if private.is_tracing() and not writes else kernel

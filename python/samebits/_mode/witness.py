@@ -26,7 +26,6 @@ _ADVICE = {
     "complex": "Keep the real and imaginary parts in real tensors",
     "sparse": "Use a dense tensor",
     "generator": "Use a generator on the CPU, which serves every device",
-    "torch.func": "Use torch.autograd and a loop",
     "c10d.": "Add the gradients with samebits.distributed.ShardedGradients",
     "": "Write it in the operators that docs/coverage.md lists, or load its result from a file",
 }

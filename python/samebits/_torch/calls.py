@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd import forward_ad
 
 from samebits._core import native
 from samebits._core.errors import BadTypeError, BadValueError, Error
+from samebits._torch import private
 
 Arguments = tuple[Any, ...]
 
@@ -36,10 +36,21 @@ def _as_tensors(args: Arguments) -> list[Any]:
     ]
 
 
+def _is_tracked(tensor: torch.Tensor) -> bool:
+    """A transform's wrapper does not show what autograd records beneath it."""
+    while not tensor.requires_grad:
+        if torch.compiler.is_dynamo_compiling():
+            return bool(private.are_transforms_active())
+        if not private.is_transformed(tensor):
+            return False
+        tensor = private.unwrapped(tensor)
+    return True
+
+
 def needs_grad(args: Sequence[Any]) -> bool:
     """Whether autograd would record a call with these arguments."""
     return torch.is_grad_enabled() and any(
-        isinstance(each, torch.Tensor) and each.requires_grad for each in args
+        isinstance(each, torch.Tensor) and _is_tracked(each) for each in args
     )
 
 
@@ -66,9 +77,6 @@ def call_library(name: str, args: Arguments) -> Any:
 def _refuse_unsupported(name: str, tensor: torch.Tensor) -> None:
     if tensor.layout != torch.strided or tensor.is_nested:
         raise BadTypeError(f"{name}: tensors must be dense, got a sparse or nested one")
-    # torch.library would drop the tangent without a word.
-    if forward_ad.unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
-        raise Error(f"{name}: forward-mode differentiation is not implemented")
 
 
 def call(name: str, *args: Any) -> Any:

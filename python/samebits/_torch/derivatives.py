@@ -1,6 +1,8 @@
-"""What each primitive keeps for backward, and how it turns that into gradients."""
+"""What each primitive keeps for backward, and its derivatives in both directions."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,8 +11,11 @@ from torch import Tensor
 
 from samebits._core.dtypes import name_of
 from samebits._core.errors import Error
+from samebits._torch import composed, higher
 from samebits._torch.calls import Arguments, call, needs_grad
 from samebits._torch.shapes import reduced
+
+Save = Callable[[Arguments, Any], Sequence[Any]]
 
 
 class Derivative(NamedTuple):
@@ -20,15 +25,94 @@ class Derivative(NamedTuple):
         save: Picks what backward needs from the arguments and the result.
         backward: Takes which arguments need a gradient, what `save` picked, and then the results'
             gradients, with None for zeros. Returns the gradients of the leading arguments.
+        tangents: For forward mode, takes the arguments, the result, and then the arguments'
+            tangents, with None for zeros. Returns those of the leading results.
     """
 
-    save: Callable[[Arguments, Any], Sequence[Any]]
+    save: Save
     backward: Callable[..., Sequence[Tensor | None]]
+    tangents: Callable[..., Sequence[Tensor | None]]
 
 
-def _by(name: str, save: Callable[[Arguments, Any], Sequence[Any]]) -> Derivative:
-    """The first argument's gradient is a primitive of the result's, and of what was saved."""
-    return Derivative(save, lambda _, saved, grad: [call(name, grad, *saved)])
+def _total(*terms: Any) -> list[Any]:
+    return [functools.reduce(operator.add, [each for each in terms if each is not None])]
+
+
+def _by(name: str, save: Save, tangents: Any = None) -> Derivative:
+    """The first argument's gradient is a primitive of the result's, and of what was saved.
+
+    Without `tangents`, the Jacobian is symmetric, and so that primitive serves forward mode too.
+    """
+    return Derivative(
+        save,
+        lambda _, saved, grad: [call(name, grad, *saved)],
+        tangents or (lambda args, result, tangent, *_: [call(name, tangent, *save(args, result))]),
+    )
+
+
+def _linear_in(name: str, place: int = 0) -> Callable[..., list[Any]]:
+    """The tangents of a primitive that is linear in its one differentiable argument."""
+    return lambda args, _, *given: [call(name, *higher.replaced(args, [place], [given[place]]))]
+
+
+def _bilinear(name: str) -> Callable[..., list[Any]]:
+    return lambda args, _, a, b: _total(
+        None if a is None else call(name, a, args[1]), None if b is None else call(name, args[0], b)
+    )
+
+
+def _of_slope(name: str, bend: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Derivative:
+    """For a primitive (grad, x, options…) to grad · slope(x).
+
+    `bend` takes grad, x and the result to the result's derivative in x.
+    """
+
+    def backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) -> list[Any]:
+        result, *args = saved
+        return [
+            call(name, grad, *args[1:]) if needs[0] else None,
+            grad * bend(args[0], args[1], result) if needs[1] else None,
+        ]
+
+    def tangents(args: Arguments, result: Tensor, of_grad: Any, of_x: Any, *_: Any) -> list[Any]:
+        return _total(
+            None if of_grad is None else call(name, of_grad, *args[1:]),
+            None if of_x is None else of_x * bend(args[0], args[1], result),
+        )
+
+    return Derivative(lambda args, result: (result, *args), backward, tangents)
+
+
+_BENDS: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
+    "elu": lambda grad, x, result: result.masked_fill(x > 0, 0),
+    "erf": lambda grad, x, result: result * x * -2,
+    "exp": lambda grad, y, result: grad,
+    "expm1": lambda grad, x, result: result,
+    "log": lambda grad, x, result: -result / x,
+    "sigmoid": lambda grad, y, result: grad * (1 - (y + y)),
+    "sqrt": lambda grad, y, result: -result / y,
+    "tanh": lambda grad, y, result: grad * y * -2,
+}
+
+
+def _as(form: Callable[..., Any]) -> Derivative:
+    """That of a primitive's composed form."""
+
+    def backward(needs: Sequence[bool], args: Sequence[Any], *grads: Any) -> list[Any]:
+        places = [place for place, need in enumerate(needs) if need]
+        found = higher.gradients(form, args, places, grads)
+        return higher.replaced([None] * len(needs), places, found)
+
+    return Derivative(_arguments, backward, functools.partial(higher.tangents, form))
+
+
+def _fused(form: Callable[..., Any], backward: Any, save: Save | None = None) -> Derivative:
+    """The same, but that the first derivative has a backward of its own."""
+    return Derivative(
+        save or _arguments,
+        higher.differentiable(backward, form),
+        functools.partial(higher.tangents, form),
+    )
 
 
 def _arguments(args: Arguments, _: Any) -> Arguments:
@@ -100,23 +184,31 @@ def _linear_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) 
     ]
 
 
-class _Expand(torch.autograd.Function):
-    """`expand`, whose own backward would add in torch's order."""
+def _linear_tangents(args: Arguments, result: Tensor, input: Any, weight: Any, bias: Any) -> Any:
+    return _total(
+        None if input is None else call("linear", input, args[1], None),
+        None if weight is None else call("linear", args[0], weight, None),
+        None if bias is None else composed.spread(bias, result.shape),
+    )
 
-    @staticmethod
-    def forward(ctx: Any, input: Tensor, shape: Sequence[int], dims: Sequence[int]) -> Tensor:
-        ctx.dims = dims
-        return input.expand(shape)
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        return call("sum", grad, ctx.dims, True), None, None
+def _multiply_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) -> list[Any]:
+    def summed(terms: Tensor, shape: Sequence[int]) -> Any:
+        padded = [1] * (terms.dim() - len(shape)) + list(shape)
+        dims = [dim for dim, size in enumerate(padded) if size == 1]
+        return call("sum", terms, dims, True).reshape(shape) if dims else terms
+
+    a, b = saved
+    return [
+        summed(call("multiply", grad, other), own.shape) if need else None
+        for need, own, other in zip(needs, (a, b), (b, a), strict=True)
+    ]
 
 
 def _sum_backward(_: Sequence[bool], saved: Sequence[Any], grad: Tensor) -> list[Any]:
     shape, dims = saved
     grad = grad.reshape(reduced(shape, dims, True))
-    return [_Expand.apply(grad, shape, dims) if needs_grad([grad]) else grad.expand(shape)]  # type: ignore[no-untyped-call]
+    return [composed.spread(grad, shape) if needs_grad([grad]) else grad.expand(shape)]
 
 
 def _mean_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) -> list[Any]:
@@ -126,8 +218,24 @@ def _mean_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) ->
 
 
 def _layer_norm_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) -> list[Any]:
-    input, weight, bias = call("layer_norm_backward", grad, *saved, needs[2], needs[3])
+    input, weight, bias = call("layer_norm_backward", grad, *saved[:3], saved[4], *needs[2:4])
     return [input, None, weight, bias]
+
+
+def _log_softmax_tangents(args: Arguments, result: Tensor, tangent: Tensor, _: None) -> list[Any]:
+    change = call("sum", call("exp", result) * tangent, [args[1]], True)
+    return [tangent - composed.spread(change, result.shape)]
+
+
+def _through_embedding_backward(_: Sequence[bool], saved: Sequence[Any], grad: Tensor) -> list[Any]:
+    input, rows, padding, by_frequency = saved
+    found = call("embedding", input, grad, None, False)
+    if by_frequency:
+        counts = call("embedding_backward", torch.ones_like(found), input, rows, None, False)
+        found = found / call("embedding", input, counts, None, False)
+    if padding is not None:
+        found = found.masked_fill((input == padding % rows).unsqueeze(-1), 0)
+    return [found]
 
 
 def _cross_entropy_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) -> Any:
@@ -137,54 +245,66 @@ def _cross_entropy_backward(needs: Sequence[bool], saved: Sequence[Any], grad: T
 
 
 def _attention_backward(needs: Sequence[bool], saved: Sequence[Any], grad: Tensor) -> Any:
-    return call("_attention_backward", grad, *saved, saved[3] is not None and needs[3])
+    for_mask = saved[3] is not None and needs[3]
+    *found, of_scores = call("_attention_backward", grad, *saved, for_mask)
+    return *found, of_scores.sum_to_size(saved[3].shape) if for_mask else None
 
 
-def _recurrent(cell: str, weights: int) -> Derivative:
-    """For (input, h, c, weights…, layout…, keep) to (output, h, c, saved).
-
-    `saved` counts as differentiable, which ties a backward call to every input of the forward one:
-    a second derivative then raises, where it would otherwise come out as zero.
-    """
-
-    def save(args: Arguments, result: Sequence[Tensor]) -> Arguments:
-        layout = args[3 + weights : -1] or (None, None, None, False)
-        return result[3], args[0], *args[3 : 3 + weights], *layout
+def _recurrent(cell: str, weights: int, form: Callable[..., Any]) -> Derivative:
+    """For (input, h, c, weights…, layout…, keep) to (output, h, c, saved)."""
 
     def backward(needs: Sequence[bool], kept: Sequence[Any], *grads: Any) -> Any:
-        saved, input, *rest = kept
-        is_step = input.dim() == 2 and rest[weights + 1] is None
+        input, saved = kept[0], kept[-1]
+        layout = kept[3 + weights : -2] or (None, None, None, False)
         wanted = needs[0], any(needs[3 : 3 + weights])
-        output = None if is_step else grads[0]
+        output = None if input.dim() == 2 and layout[1] is None else grads[0]
+        rest = *kept[3 : 3 + weights], *layout
         return call(f"{cell}_backward", output, *grads[1:3], saved, *wanted, input, *rest)
 
-    return Derivative(save, backward)
+    return _fused(form, backward, lambda args, result: (*args, result[3]))
+
+
+def _sizes(args: Arguments, _: Any) -> Arguments:
+    return args[0].shape, args[1]
 
 
 DERIVATIVES = {
     **{name: _by(f"{name}_backward", _arguments) for name in ("elu", "erf", "expm1", "log")},
     **{
         name: _by(f"{name}_backward", _result)
-        for name in ("exp", "log_softmax", "sigmoid", "softmax", "sqrt", "tanh")
+        for name in ("exp", "sigmoid", "softmax", "sqrt", "tanh")
     },
+    **{f"{name}_backward": _of_slope(f"{name}_backward", bend) for name, bend in _BENDS.items()},
+    "log_softmax": _by("log_softmax_backward", _result, _log_softmax_tangents),
+    "softmax_backward": _as(composed.softmax_backward),
+    "log_softmax_backward": _as(composed.log_softmax_backward),
     **{name: _by(name, _options) for name in ("divide_by_count", "dropout", "flip")},
-    "roll": _by("roll", lambda args, _: ([-shift for shift in args[1]], args[2])),
-    "cast": _by("cast", lambda args, _: [name_of(args[0].dtype)]),
+    "roll": _by(
+        "roll", lambda args, _: ([-shift for shift in args[1]], args[2]), _linear_in("roll")
+    ),
+    "cast": _by("cast", lambda args, _: [name_of(args[0].dtype)], _linear_in("cast")),
+    "multiply": Derivative(_arguments, _multiply_backward, _bilinear("multiply")),
     # The gradients of products are products too, so they can be differentiated again.
-    "matmul": Derivative(_arguments, _matmul_backward),
-    "_unrounded_matmul": Derivative(_arguments, _unrounded_backward),
-    "linear": Derivative(lambda args, _: args[:2], _linear_backward),
-    "sum": Derivative(lambda args, _: (args[0].shape, args[1]), _sum_backward),
-    "mean": Derivative(lambda args, _: (args[0].shape, args[1]), _mean_backward),
-    "layer_norm": Derivative(lambda args, _: (*args[:3], args[4]), _layer_norm_backward),
+    "matmul": Derivative(_arguments, _matmul_backward, _bilinear("matmul")),
+    "_unrounded_matmul": Derivative(
+        _arguments, _unrounded_backward, _bilinear("_unrounded_matmul")
+    ),
+    "linear": Derivative(lambda args, _: args[:2], _linear_backward, _linear_tangents),
+    "sum": Derivative(_sizes, _sum_backward, _linear_in("sum")),
+    "mean": Derivative(_sizes, _mean_backward, _linear_in("mean")),
     "embedding": Derivative(
         lambda args, _: (args[0], args[1].shape[0], *args[2:]),
         lambda _, saved, grad: [None, call("embedding_backward", grad, *saved)],
+        _linear_in("embedding", 1),
     ),
-    "cross_entropy": Derivative(_arguments, _cross_entropy_backward),
-    "_attention": Derivative(_arguments, _attention_backward),
-    "lltm_cell": _recurrent("lltm", 2),
-    "lltm": _recurrent("lltm", 2),
-    "lstm": _recurrent("lstm", 10),
-    "gru": _recurrent("gru", 10),
+    "embedding_backward": Derivative(
+        _options, _through_embedding_backward, _linear_in("embedding_backward")
+    ),
+    "layer_norm": _fused(composed.layer_norm, _layer_norm_backward),
+    "cross_entropy": _fused(composed.cross_entropy, _cross_entropy_backward),
+    "_attention": _fused(composed.attention, _attention_backward),
+    "lltm_cell": _recurrent("lltm", 2, composed.lltm),
+    "lltm": _recurrent("lltm", 2, composed.lltm),
+    "lstm": _recurrent("lstm", 10, composed.lstm),
+    "gru": _recurrent("gru", 10, composed.gru),
 }

@@ -67,6 +67,11 @@ def is_in_forward_mode() -> bool:
     return bool(FORWARD_AD[0][FORWARD_AD[1]] >= 0)
 
 
+is_forward_grad_enabled = _find("torch._C:_is_fwd_grad_enabled")
+forward_grad = _find("torch.autograd.forward_ad:_set_fwd_grad_enabled")
+make_dual = _find("torch:_make_dual")
+unpack_dual = _find("torch:_unpack_dual")
+
 # TorchScript's tracer.
 tracing_state = _find("torch._C:_get_tracing_state")
 set_tracing_state = _find("torch._C:_set_tracing_state")
@@ -159,6 +164,35 @@ def let_higher_order_operators_pass(key: Any) -> None:
         each.fallthrough(key)
 
 
+_AFTER_AUTOGRAD = _find("torch._C:_after_autograd_keyset")
+_without_autograd = _find("torch._C:_AutoDispatchBelowAutograd")
+
+
+def below_autograd(op: Any, keys: Any, modes: tuple[bool, bool], *args: Any) -> Any:
+    """Passes a call on, with the modes of backward and forward that other transforms go by."""
+    with torch.set_grad_enabled(modes[0]), forward_grad(modes[1]), _without_autograd():
+        return op.redispatch(keys & _AFTER_AUTOGRAD, *args)
+
+
+# ---- torch.func ----
+
+# The keys of vmap's own kernels, and just above that, of its checks on random operators.
+BATCHED, VMAP_MODE = "FuncTorchBatched", "FuncTorchVmapMode"
+
+transform_level = _find("torch._C._functorch:current_level")
+unwrap_batch = _find("torch._C._functorch:_unwrap_batched")
+wrap_batch = _find("torch._C._functorch:_add_batch_dim")
+unwrapped = _find("torch._C._functorch:get_unwrapped")
+# Lets a kernel record its call for the one transform that it is running under.
+single_level_functions = _find("torch._functorch.utils:enable_single_level_autograd_function")
+_excluding = _find("torch._C:_ExcludeDispatchKeyGuard")
+
+
+def without_vmap() -> Any:
+    """Within it, calls go on to the transform around the vmap that is running."""
+    return _excluding(_KeySet(key_named(BATCHED)))
+
+
 # With deterministic algorithms on, `pad` replicates by this function on CUDA, and not by its own.
 DECOMPOSED_PADDING = "torch._decomp.decompositions", "_replication_pad"
 _find(":".join(DECOMPOSED_PADDING))
@@ -174,6 +208,7 @@ NATIVE_INTERPOLATIONS = {
 # ---- Autograd, modules and optimizers ----
 
 context_decorator = _find("torch.utils._contextlib:context_decorator")
+uncompiled = _find("torch:_disable_dynamo")
 leaves_of = _find("torch.utils._pytree:tree_leaves")
 
 version_of = _attribute(torch.Tensor, "_version")
@@ -206,11 +241,13 @@ def base_of(tensor: torch.Tensor) -> Any:
     return tensor if base is None else base
 
 
-def autograd_function(name: str, forward: Any, backward: Any) -> Any:
-    """The `apply` of a new `autograd.Function`, for calls that no transform is watching."""
+def autograd_function(name: str, forward: Any, backward: Any, jvp: Any = None) -> Any:
+    """The `apply` of a new `autograd.Function`, which does not go by way of the transforms."""
     members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    members |= {"jvp": staticmethod(jvp)} if jvp else {}
     function: Any = type(name, (torch.autograd.Function,), members)
-    _backward_class_of(function).apply = backward  # torch's own looks `backward` up each time.
+    # torch's own looks `backward` up each time.
+    _backward_class_of(function).apply = lambda ctx, *grads: backward(ctx, *grads)
     return super(torch.autograd.Function, function).apply
 
 
