@@ -34,9 +34,9 @@ cuda_library(
             "recurrent_forward.cu",
             "recurrent_rows.cu",
         ],
-        "products": [
-            "matmul.cu",
+        "backward": [
             "recurrent_backward.cu",
+            "thin.cu",
         ],
         "warps": [
             "attention.cu",

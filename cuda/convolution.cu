@@ -233,6 +233,7 @@ class Fetcher {
 
 template <class T, int Tile>
 __global__ __launch_bounds__(kThreads, 1) void convolve_tiles(const __grid_constant__ Plan p) {
+  __shared__ cuda::Tile<T, Tile, Tile, kSide> tile;
   using Mine = Share<T, Tile>;
   // The tile's rows and then its columns. Those past the end repeat the last.
   __shared__ Place lines[2 * Tile];
@@ -258,17 +259,17 @@ __global__ __launch_bounds__(kThreads, 1) void convolve_tiles(const __grid_const
   const auto store = [&](const T(&sums)[Mine::kSize][Mine::kSize], bool is_first, bool is_last) {
     SAMEBITS_UNROLL for (int i = 0; i < Mine::kSize; ++i) {
       SAMEBITS_UNROLL for (int j = 0; j < Mine::kSize; ++j) {
-        const int r = Mine::position(threadIdx.x / kSide, i);
-        const int c = Mine::position(threadIdx.x % kSide, j);
+        const int r = Mine::position(thread_row(), i);
+        const int c = Mine::position(thread_column(), j);
         if (row + r >= p.m || column + c >= p.n) continue;
         const int64_t offset = start + offsets[r] + offsets[Tile + c];
-        const T sum = is_first ? sums[i][j] : static_cast<T*>(p.result.data)[offset] + sums[i][j];
+        const T sum = (is_first ? T{0} : static_cast<T*>(p.result.data)[offset]) + sums[i][j];
         store_stored(is_last ? p.finished(sum, group, row + r, column + c) : sum, p.result.data,
                      p.result.storage, offset);
       }
     }
   };
-  multiply_tile<T, Tile, kSide>(a, b, smaller(p.span, p.k - first), store);
+  tile.multiply(a, b, smaller(p.span, p.k - first), store);
 }
 
 template <class T>
@@ -311,15 +312,7 @@ __global__ __launch_bounds__(kThreads) void add_spans(const __grid_constant__ Sp
   int64_t group, row, column;
   if (!p.own(group, row, column)) return;
   const T* const sums = static_cast<const T*>(spans.sums) + (group * p.m + row) * p.n + column;
-  T total(0);
-  _Pragma("unroll 1") for (int first = 0; first < spans.count; first += spans.per_group) {
-    T part(0);
-    const int end = min(first + spans.per_group, spans.count);
-    _Pragma("unroll 1") for (int i = first; i < end; ++i) part =
-        part + sums[i * p.groups * p.m * p.n];
-    total = total + part;
-  }
-  p.store(total, group, row, column);
+  p.store(sum_of_spans(sums, p.groups * p.m * p.n, spans.count, spans.per_group), group, row, column);
 }
 
 // Neighbouring threads write neighbouring columns, so those are whatever lies closer in the result.

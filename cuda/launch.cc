@@ -25,14 +25,19 @@ int attribute(cudaDeviceAttr which) {
   return value;
 }
 
+// Always the most, since other threads launch the same kernel with other sizes.
+static void raise_shared_memory(const void* kernel) {
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
+        "raise a kernel's shared memory");
+}
+
 int64_t resident_blocks(const void* kernel, size_t shared_bytes) {
   const int limit = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
   if (shared_bytes > static_cast<size_t>(limit) || attribute(cudaDevAttrCooperativeLaunch) == 0) {
     return 0;
   }
-  // Always the most, since other threads launch the same kernel with other sizes.
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, limit),
-        "raise a kernel's shared memory");
+  raise_shared_memory(kernel);
   int each = 0;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, kThreads, shared_bytes),
         "find a kernel's occupancy");
@@ -43,6 +48,8 @@ void launch_erased(const Context& context, const void* kernel, const Launch& sha
                    const void* arguments) {
   SAMEBITS_CHECK(shape.blocks <= std::numeric_limits<int>::max(), "the job needs ", shape.blocks,
                  " CUDA blocks, which is more than one launch can have");
+  constexpr size_t kSharedByDefault = 48 << 10;
+  if (shape.shared_bytes > kSharedByDefault) raise_shared_memory(kernel);
   cudaLaunchAttribute cooperative{};
   cooperative.id = cudaLaunchAttributeCooperative;
   cooperative.val.cooperative = 1;

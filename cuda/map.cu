@@ -1,3 +1,6 @@
+// One kernel interprets any program. Its registers lie in shared memory, which can be indexed at
+// run time, and each thread keeps to its own. A thread takes several elements through each step, so
+// that finding the step's formula costs little and several loads are in flight.
 #include "samebits/cuda/pack.cuh"
 #include "samebits/kernels/map.h"
 #include "samebits/numerics/elements.h"
@@ -8,200 +11,208 @@ namespace {
 
 using Kind = MapJob::Kind;
 
+constexpr int kTurns = 2;  // The packs that a thread takes, a block's width apart.
+
+// How the elements of a pack lie in a tensor.
+enum class Access : uint8_t { kTogether, kAlongOneDim, kAnywhere };
+
 // The numbers arrive in the kernel's own precision.
 template <class T>
 struct Map {
   MapJob job;
   T numbers[MapJob::kMaxNumbers];
-  bool in_packs[MapJob::kMaxTensors];       // Whether it is contiguous, aligned and of T.
-  bool in_half_packs[MapJob::kMaxTensors];  // The same, but in half precision.
-  bool narrow;                              // Whether every position and offset fits 32 bits.
+  Access access[MapJob::kMaxTensors];
 };
 
-// A thread's share of a job: up to one pack of neighbouring elements.
+// A thread's share of a job.
 template <class T>
-struct Share {
-  __device__ __forceinline__ explicit Share(const Map<T>& whole)
-      : map(whole),
-        first(global_thread() * kPack<T>),
-        count(static_cast<int>(smaller(map.job.count - first, kPack<T>))) {}
+class Worker {
+ public:
+  __device__ __forceinline__ Worker(const Map<T>& map, Pack<T>* registers)
+      : map_(map),
+        registers_(registers + threadIdx.x),
+        first_(int64_t{blockIdx.x} * kTurns * kApart + threadIdx.x * kSize),
+        left_(static_cast<int>(smaller(map.job.count - first_, kTurns * kApart))) {}
 
-  __device__ __forceinline__ int64_t offset(int tensor, int64_t position) const {
-    const Layout& layout = map.job.tensors[tensor].memory.layout;
-    return map.narrow ? layout.offset(static_cast<int32_t>(position)) : layout.offset(position);
+  __device__ __forceinline__ void load(const MapJob::Value& value) const {
+    const MapJob::Operand& tensor = map_.job.tensors[value.index];
+    const auto visit = [&](const auto& function) {
+      numerics::RealElements::visit(static_cast<int>(tensor.dtype), [&]<class From>(From) {
+        function(static_cast<const From*>(tensor.memory.data));
+      });
+    };
+    const auto keep = [&](int turn, const auto& loaded) {
+      Pack<T> pack;
+      SAMEBITS_UNROLL for (int j = 0; j < kSize; ++j) {
+        pack.values[j] = numerics::convert<T>(loaded.values[j]);
+      }
+      home(value, turn) = pack;
+    };
+    in_packs(
+        value.index, map_.job.first,
+        [&](const int64_t(&starts)[kTurns]) {
+          visit([&]<class From>(const From* data) {
+            Pack<From, kSize> packs[kTurns];
+            SAMEBITS_UNROLL for (int turn = 0; turn < kTurns; ++turn) {
+              packs[turn] = Pack<From, kSize>::load(data + starts[turn]);
+            }
+            SAMEBITS_UNROLL for (int turn = 0; turn < kTurns; ++turn) keep(turn, packs[turn]);
+          });
+        },
+        [&](int turn, const int64_t(&offsets)[kSize]) {
+          visit([&]<class From>(const From* data) {
+            Pack<From, kSize> pack;
+            SAMEBITS_UNROLL for (int j = 0; j < kSize; ++j) pack.values[j] = data[offsets[j]];
+            keep(turn, pack);
+          });
+        });
   }
 
-  template <class Element>
-  __device__ __forceinline__ Element* data(int tensor) const {
-    return static_cast<Element*>(const_cast<void*>(map.job.tensors[tensor].memory.data));
-  }
-
-  const Map<T>& map;
-  int64_t first;
-  int count;
-};
-
-// Calls function(H{}) with the type of a tensor in half precision, for a thread that has a whole
-// pack of it. Returns whether it did.
-template <class T, class Function>
-__device__ __forceinline__ bool visit_half_pack(const Share<T>& share, int tensor,
-                                                const Function& function) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (share.map.in_half_packs[tensor] && share.count == kPack<T>) {
-      share.map.job.tensors[tensor].dtype == DType::kFloat16 ? function(numerics::Float16{})
-                                                             : function(numerics::BFloat16{});
-      return true;
+  // Unless it is unrolled, the loop moves each element to the front, as registers have no index.
+  template <class Formula, bool kUnrolled>
+  __device__ __forceinline__ void step(const MapJob::Value& value) const {
+    constexpr int kArity = Formula::kInputs + Formula::kScalars;
+    _Pragma("unroll 1") for (int turn = 0; turn * kApart < left_; ++turn) {
+      Pack<T> packs[kArity];
+      SAMEBITS_UNROLL for (int i = 0; i < kArity; ++i) packs[i] = read(value.arguments[i], turn);
+#pragma unroll(kUnrolled ? kSize : 1)
+      for (int j = 0; j < kSize; ++j) {
+        T arguments[kArity];
+        SAMEBITS_UNROLL for (int i = 0; i < kArity; ++i) {
+          arguments[i] = packs[i].values[0];
+          SAMEBITS_UNROLL for (int k = 1; k < kSize; ++k) {
+            packs[i].values[k - 1] = packs[i].values[k];
+          }
+        }
+        packs[0].values[kSize - 1] = numerics::evaluate<Formula>(arguments);
+      }
+      home(value, turn) = packs[0];
     }
   }
-  return false;
-}
 
-// Runs any program. Its registers lie in shared memory, which can be indexed at run time, and each
-// thread keeps to its own. Every branch goes one way for the whole launch, but at the job's end.
-template <class T>
-__global__ __launch_bounds__(kThreads, 1) void interpret(const __grid_constant__ Map<T> map) {
+  __device__ __forceinline__ void store(int index) const {
+    const MapJob::Operand& tensor = map_.job.tensors[index];
+    const auto visit = [&](int turn, const auto& function) {
+      const Pack<T> results = read(tensor.value, turn);
+      numerics::StoredElements::visit(static_cast<int>(tensor.dtype), [&]<class To>(To) {
+        Pack<To, kSize> pack;
+        SAMEBITS_UNROLL for (int j = 0; j < kSize; ++j) {
+          pack.values[j] = numerics::convert<To>(results.values[j]);
+        }
+        function(pack, static_cast<To*>(const_cast<void*>(tensor.memory.data)));
+      });
+    };
+    in_packs(
+        index, 0,
+        [&](const int64_t(&starts)[kTurns]) {
+          static_assert(kTurns == 2);
+          _Pragma("unroll 1") for (int turn = 0; turn < kTurns; ++turn) {
+            const int64_t start = turn == 0 ? starts[0] : starts[1];
+            visit(turn, [&](const auto& pack, auto* data) { pack.store(data + start); });
+          }
+        },
+        [&](int turn, const int64_t(&offsets)[kSize]) {
+          visit(turn, [&](const auto& pack, auto* data) {
+            SAMEBITS_UNROLL for (int j = 0; j < kSize; ++j) data[offsets[j]] = pack.values[j];
+          });
+        });
+  }
+
+ private:
+  static constexpr int kSize = kPack<T>;
+  static constexpr int kApart = kThreads * kSize;
+
+  __device__ __forceinline__ Pack<T>& home(const MapJob::Value& value, int turn) const {
+    return registers_[(value.home * kTurns + turn) * kThreads];
+  }
+
+  __device__ __forceinline__ Pack<T> read(int index, int turn) const {
+    const MapJob::Value& value = map_.job.values[index];
+    if (value.kind != Kind::kNumber) return home(value, turn);
+    Pack<T> pack;
+    for (T& each : pack.values) each = map_.numbers[value.index];
+    return pack;
+  }
+
+  // Calls whole(where each pack starts) if each is one access, and otherwise singly(turn, where its
+  // elements lie) for each. A pack at the job's end repeats its first element.
+  template <class Whole, class Singly>
+  __device__ __forceinline__ void in_packs(int tensor, int64_t skipped, const Whole& whole,
+                                           const Singly& singly) const {
+    const Layout& layout = map_.job.tensors[tensor].memory.layout;
+    const Access access = map_.access[tensor];
+    const int64_t first = skipped + first_;
+    if (access == Access::kTogether && left_ >= (kTurns - 1) * kApart + kSize) {
+      int64_t starts[kTurns];
+      SAMEBITS_UNROLL for (int turn = 0; turn < kTurns; ++turn) {
+        starts[turn] = layout.offset(first + turn * kApart);
+      }
+      return whole(starts);
+    }
+    _Pragma("unroll 1") for (int turn = 0; turn * kApart < left_; ++turn) {
+      const int64_t position = first + turn * kApart;
+      int64_t offsets[kSize] = {layout.offset(position)};
+      SAMEBITS_UNROLL for (int j = 1; j < kSize; ++j) {
+        const int ahead = turn * kApart + j < left_ ? j : 0;
+        offsets[j] = access == Access::kAnywhere ? layout.offset(position + ahead)
+                                                 : offsets[0] + ahead * layout.strides[0];
+      }
+      singly(turn, offsets);
+    }
+  }
+
+  const Map<T>& map_;
+  Pack<T>* registers_;
+  int64_t first_;
+  int left_;
+};
+
+// Long formulas need so many registers that fewer blocks fit. Only one of the kernels has them.
+template <class T, bool kHasLong>
+__global__ __launch_bounds__(kThreads,
+                             kHasLong ? 1 : 4) void interpret(const __grid_constant__ Map<T> map) {
   extern __shared__ Pack<char, 16> memory[];
   const MapJob& job = map.job;
-  const Share<T> share(map);
-  if (job.count <= share.first) return;
-  const auto home = [&](int value) {
-    return reinterpret_cast<T*>(&memory[job.values[value].home * kThreads + threadIdx.x]);
-  };
-  const auto read = [&](int value, int j) {
-    const MapJob::Value& each = job.values[value];
-    return each.kind == Kind::kNumber ? map.numbers[each.index] : home(value)[j];
-  };
-
-#pragma unroll 1
-  for (int i = 0; i < job.value_count; ++i) {
+  const Worker<T> worker(map, reinterpret_cast<Pack<T>*>(memory));
+  _Pragma("unroll 1") for (int i = 0; i < job.value_count; ++i) {
     const MapJob::Value& value = job.values[i];
-    if (value.kind == Kind::kNumber) continue;
-    T* const to = home(i);
-    if (value.kind == Kind::kInput && map.in_packs[value.index] && share.count == kPack<T>) {
-      Pack<T>::load(share.template data<T>(value.index) + job.first + share.first).store(to);
-      continue;
-    }
-    const auto widen = [&]<class H>(H) {
-      const auto halves =
-          Pack<H, kPack<T>>::load(share.template data<H>(value.index) + job.first + share.first);
-      Pack<T> pack;
-      SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) {
-        pack.values[j] = numerics::convert<T>(halves.values[j]);
-      }
-      pack.store(to);
-    };
-    if (value.kind == Kind::kInput && visit_half_pack(share, value.index, widen)) continue;
-#pragma unroll 1
-    for (int j = 0; j < share.count; ++j) {
-      if (value.kind == Kind::kInput) {
-        const int64_t at = share.offset(value.index, job.first + share.first + j);
-        numerics::RealElements::visit(
-            static_cast<int>(job.tensors[value.index].dtype), [&]<class From>(From) {
-              to[j] = numerics::convert<T>(share.template data<From>(value.index)[at]);
-            });
-        continue;
-      }
-      T arguments[MapJob::kMaxArguments];
-      SAMEBITS_UNROLL for (int k = 0; k < MapJob::kMaxArguments; ++k) {
-        arguments[k] = read(value.arguments[k < value.arity ? k : 0], j);
-      }
-      numerics::PointwiseFormulas::visit(value.index, [&]<class Formula>(Formula) {
-        to[j] = numerics::evaluate<Formula>(arguments);
-      });
-    }
+    if (value.kind == Kind::kInput) worker.load(value);
+    if (value.kind != Kind::kStep) continue;
+    numerics::PointwiseFormulas::visit(value.index, [&]<class Formula>(Formula) {
+      if constexpr (kHasLong || !Formula::kIsLong) worker.template step<Formula, !kHasLong>(value);
+    });
   }
-
-#pragma unroll 1
-  for (int i = 0; i < job.tensor_count; ++i) {
-    const MapJob::Operand& output = job.tensors[i];
-    if (!output.is_output) continue;
-    const auto store_pack = [&]<class To>(To) {
-      Pack<To, kPack<T>> pack;
-      SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) {
-        pack.values[j] = numerics::convert<To>(read(output.value, j));
-      }
-      pack.store(share.template data<To>(i) + share.first);
-    };
-    if (map.in_packs[i] && share.count == kPack<T>) {
-      store_pack(T{});
-      continue;
-    }
-    if (visit_half_pack(share, i, store_pack)) continue;
-#pragma unroll 1
-    for (int j = 0; j < share.count; ++j) {
-      const int64_t at = share.offset(i, share.first + j);
-      const T result = read(output.value, j);
-      numerics::StoredElements::visit(static_cast<int>(output.dtype), [&]<class To>(To) {
-        share.template data<To>(i)[at] = numerics::convert<To>(result);
-      });
-    }
+  _Pragma("unroll 1") for (int i = 0; i < job.tensor_count; ++i) {
+    if (job.tensors[i].is_output) worker.store(i);
   }
 }
 
-// One formula on whole packs, with nothing to interpret: the last value, into the last tensor.
-template <class Formula, class T>
-__global__ __launch_bounds__(kThreads) void apply(const __grid_constant__ Map<T> map) {
-  const MapJob& job = map.job;
-  const Share<T> share(map);
-  if (job.count <= share.first) return;
-  Pack<T> inputs[Formula::kInputs];
-  SAMEBITS_UNROLL for (int i = 0; i < Formula::kInputs; ++i) {
-    const MapJob::Value& value = job.values[job.values[job.value_count - 1].arguments[i]];
-    if (Formula::kInputs > 1 && value.kind == Kind::kNumber) {
-      for (T& each : inputs[i].values) each = map.numbers[value.index];
-    } else {
-      inputs[i] = Pack<T>::load(share.template data<T>(value.index) + job.first + share.first);
-    }
-  }
-  Pack<T> out;
-  SAMEBITS_UNROLL for (int j = 0; j < kPack<T>; ++j) {
-    T arguments[Formula::kInputs];
-    SAMEBITS_UNROLL for (int i = 0; i < Formula::kInputs; ++i) arguments[i] = inputs[i].values[j];
-    out.values[j] = numerics::evaluate<Formula>(arguments);
-  }
-  out.store(share.template data<T>(job.tensor_count - 1) + share.first);
-}
-
-// The formulas that most often stand alone.
-using Direct = numerics::TypeList<numerics::Add, numerics::Multiply, numerics::Exp, numerics::Tanh,
-                                  numerics::Sigmoid>;
-
-template <class T, class... Formulas>
-auto direct_kernel(const Map<T>& map, numerics::TypeList<Formulas...> /*list*/) {
-  const MapJob& job = map.job;
-  const MapJob::Value& last = job.values[job.value_count - 1];
-  int inputs = 0;
-  bool suits = last.kind == Kind::kStep && job.count % kPack<T> == 0;
-  for (int i = 0; i + 1 < job.value_count; ++i) {
-    suits &= job.values[i].kind != Kind::kStep && job.values[i].last_use == job.value_count - 1;
-    inputs += job.values[i].kind == Kind::kInput ? 1 : 0;
-  }
-  for (int i = 0; i < job.tensor_count; ++i) suits &= map.in_packs[i];
-  suits &= inputs > 0 && job.tensor_count == inputs + 1 && job.tensors[inputs].is_output;
-  void (*kernel)(Map<T>) = nullptr;
-  ((suits && last.index == numerics::PointwiseFormulas::index_of<Formulas>()
-        ? kernel = apply<Formulas, T>
-        : nullptr),
-   ...);
-  return kernel;
+Access access_to(const MapJob::Operand& tensor, int64_t first, int pack) {
+  const Layout& layout = tensor.memory.layout;
+  if (layout.rank > 1 && (layout.sizes[0] | first) % pack != 0) return Access::kAnywhere;
+  bool together = layout.strides[0] == 1 && first % pack == 0 &&
+                  reinterpret_cast<uintptr_t>(tensor.memory.data) % (pack * size_of(tensor.dtype)) == 0;
+  for (int dim = 1; dim < layout.rank; ++dim) together &= layout.strides[dim] % pack == 0;
+  return together ? Access::kTogether : Access::kAlongOneDim;
 }
 
 template <class T>
 void map(const Context& context, const MapJob& job) {
-  Map<T> map{.job = job, .numbers = {}, .in_packs = {}, .in_half_packs = {}, .narrow = true};
+  Map<T> map{.job = job, .numbers = {}, .access = {}};
   for (int i = 0; i < job.number_count; ++i) map.numbers[i] = static_cast<T>(job.numbers[i]);
   for (int i = 0; i < job.tensor_count; ++i) {
     const MapJob::Operand& tensor = job.tensors[i];
-    const bool is_packed = tensor.memory.layout.is_contiguous() &&
-                           is_pack_aligned(tensor.memory.data) && job.first % kPack<T> == 0;
-    map.in_packs[i] = is_packed && tensor.dtype == job.dtype;
-    map.in_half_packs[i] = is_packed && is_half(tensor.dtype);
-    map.narrow &= tensor.memory.layout.fits_32_bits();
+    map.access[i] = access_to(tensor, tensor.is_output ? 0 : job.first, kPack<T>);
   }
-  Launch shape = threads_for(ceil_div(job.count, kPack<T>));
-  if (const auto kernel = direct_kernel(map, Direct())) return launch(context, kernel, shape, map);
-  shape.shared_bytes = job.registers * kThreads * sizeof(Pack<T>);
-  launch(context, interpret<T>, shape, map);
+  bool has_long = false;
+  for (int i = 0; i < job.value_count; ++i) {
+    if (job.values[i].kind != Kind::kStep) continue;
+    numerics::PointwiseFormulas::visit(
+        job.values[i].index, [&]<class Formula>(Formula) { has_long |= Formula::kIsLong; });
+  }
+  Launch shape = threads_for(ceil_div(job.count, kTurns * kPack<T>));
+  shape.shared_bytes = job.registers * kTurns * kThreads * sizeof(Pack<T>);
+  launch(context, has_long ? interpret<T, true> : interpret<T, false>, shape, map);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Products of strided matrices, a tile to a block. Earlier groups of a sum wait in the output.
+#include <cstdlib>
+#include "samebits/cuda/product.h"
 #include "samebits/cuda/tile.cuh"
-#include "samebits/kernels/matmul.h"
 #include "samebits/kernels/memory.h"
 #include "samebits/numerics/dot.h"
 
@@ -9,13 +10,6 @@ namespace {
 
 using numerics::kGroup;
 using numerics::kLeaf;
-
-struct Product {
-  MatmulJob job;
-  int tile_rows;
-  int tile_columns;
-  int64_t span;  // Block y covers this much of k, and writes the yth of a stack of outputs.
-};
 
 // Carries slices of one operand from global to shared memory, where they lie as [Depth][Tile]. Its
 // elements are of type S, which is T, or uint16_t for either kind of half. Those are widened only
@@ -114,146 +108,182 @@ class Fetcher {
   Fetched packs_[kPacks];
 };
 
-// Adds the bias to one complete sum, and stores it.
-template <class T>
-__device__ __forceinline__ void finish(const MatmulJob& job, int64_t row, int64_t column, T sum) {
-  if (job.bias != nullptr) sum = sum + load_stored<T>(job.bias, job.result, column);
-  store_stored(numerics::canonical(sum), job.out, job.result, row * job.out_stride + column);
-}
-
-template <class T, class S, int Tile, int Depth>
-__global__ __launch_bounds__(kThreads, 1) void multiply_tiles(const __grid_constant__ Product p) {
-  using Mine = Share<T, Tile>;
-  constexpr int kSize = Mine::kSize;
+// Adds a group to what the result holds of the earlier ones, which is then of type T.
+template <class Tile, class Stored, class T = typename Tile::Element>
+__device__ __forceinline__ void store_tile(const Product& p, int64_t pair, int64_t row,
+                                           int64_t column, const typename Tile::Sums& group,
+                                           bool first_group, bool last_group) {
+  using Across = typename Tile::Across;
+  using Run = Pack<Stored, Across::kRun>;
   const MatmulJob& job = p.job;
-  const int64_t column = int64_t{blockIdx.x % p.tile_columns} * Tile;
-  const int64_t row = int64_t{blockIdx.x / p.tile_columns % p.tile_rows} * Tile;
-  const int64_t pair = blockIdx.x / p.tile_columns / p.tile_rows;
-  const int64_t first = blockIdx.y * p.span;
-  Matrix<const S> a_matrix = job.a.as<const S>().from(row, first);
-  Matrix<const S> b_matrix = job.b.as<const S>().from(first, column).transposed();
-  a_matrix.data += job.a_batch.offset(pair);
-  b_matrix.data += job.b_batch.offset(pair);
-  Fetcher<T, S, Tile, Depth> a(a_matrix, job.operands, job.m - row);
-  Fetcher<T, S, Tile, Depth> b(b_matrix, job.operands, job.n - column);
-  const int y = threadIdx.x / kSide;
-  const int x = threadIdx.x % kSide;
-  const int64_t depth = smaller(p.span, job.k - first);
-
-  if constexpr (std::is_same_v<S, T>) {
-    const auto store = [&](const T(&group)[kSize][kSize], bool first_group, bool last_group) {
-      T* const out = static_cast<T*>(job.out) +
-                     ((blockIdx.y * job.batch + pair) * job.m + row) * job.out_stride + column;
-      const T* const bias = last_group ? static_cast<const T*>(job.bias) : nullptr;
-      const bool aligned = is_pack_aligned(out) && job.out_stride % kPack<T> == 0;
-      SAMEBITS_UNROLL for (int j = 0; j < kSize; j += Mine::kRun) {
-        using Run = typename Mine::Run;
-        const int c = Mine::position(x, j);
-        const int64_t inside = job.n - column - c;
-        const Run addend = Run::load_some(bias + column + c, bias != nullptr ? inside : 0);
-        SAMEBITS_UNROLL for (int i = 0; i < kSize; ++i) {
-          const int r = Mine::position(y, i);
-          if (row + r >= job.m) continue;
-          T* const to = out + r * job.out_stride + c;
-          // The sums are never -0, so the zeros that stand in for absent terms change nothing.
-          Run sum = Run::load_some(to, first_group ? 0 : inside);
-          SAMEBITS_UNROLL for (int l = 0; l < Mine::kRun; ++l) {
-            sum.values[l] =
-                numerics::canonical((sum.values[l] + group[i][j + l]) + addend.values[l]);
-          }
-          aligned&& inside >= Mine::kRun ? sum.store(to) : sum.store_some(to, inside);
-        }
+  Stored* const out = static_cast<Stored*>(job.out) +
+                      ((blockIdx.y * job.batch + pair) * p.out_rows + row) * job.out_stride + column;
+  const auto* const bias = last_group ? static_cast<const Stored*>(job.bias) : nullptr;
+  const bool aligned =
+      reinterpret_cast<uintptr_t>(out) % sizeof(Run) == 0 && job.out_stride % Across::kRun == 0;
+  const auto height = static_cast<int>(smaller(job.m - row, Tile::kRows));
+  const auto width = static_cast<int>(smaller(job.n - column, Tile::kColumns));
+  SAMEBITS_UNROLL for (int j = 0; j < Across::kSize; j += Across::kRun) {
+    const int c = Across::position(thread_column(), j);
+    const int inside = width - c;
+    const Run addend = Run::load_some(bias + column + c, bias != nullptr ? inside : 0);
+    SAMEBITS_UNROLL for (int i = 0; i < Tile::Down::kSize; ++i) {
+      const int r = Tile::Down::position(thread_row(), i);
+      if (r >= height) continue;
+      Stored* const to = out + r * job.out_stride + c;
+      // The sums are never -0, so the zeros that stand in for absent terms change nothing.
+      Run sum = Run::load_some(to, first_group || !std::is_same_v<Stored, T> ? 0 : inside);
+      SAMEBITS_UNROLL for (int l = 0; l < Across::kRun; ++l) {
+        using numerics::convert;
+        sum.values[l] = convert<Stored>(numerics::canonical(
+            (convert<T>(sum.values[l]) + group[i][j + l]) + convert<T>(addend.values[l])));
       }
-    };
-    multiply_tile<T, Tile, Depth>(a, b, depth, store);
-  } else {
-    // A result in half precision cannot hold the earlier groups. They wait in local memory, where
-    // a loop that is not unrolled puts these arrays.
-    T totals[kSize * kSize];
-    const auto store = [&](const T(&group)[kSize][kSize], bool first_group, bool last_group) {
-      T sums[kSize * kSize];
-      SAMEBITS_UNROLL for (int i = 0; i < kSize * kSize; ++i) sums[i] = group[i / kSize][i % kSize];
-      _Pragma("unroll 1") for (int i = 0; i < kSize * kSize; ++i) {
-        totals[i] = first_group ? sums[i] : totals[i] + sums[i];
-        const int64_t r = row + Mine::position(y, i / kSize);
-        const int64_t c = column + Mine::position(x, i % kSize);
-        if (last_group && r < job.m && c < job.n) {
-          finish(job, (blockIdx.y * job.batch + pair) * job.m + r, c, totals[i]);
-        }
-      }
-    };
-    multiply_tile<T, Tile, Depth>(a, b, depth, store);
+      aligned&& inside >= Across::kRun ? sum.store(to) : sum.store_some(to, inside);
+    }
   }
 }
 
-struct Leaves {
-  MatmulJob job;
+// A and B are how the operands are stored, as a Fetcher has it.
+template <class Tile, class A, class B, int Blocks>
+__global__ __launch_bounds__(kThreads, Blocks) void multiply_tiles(const __grid_constant__ Product p) {
+  using T = typename Tile::Element;
+  extern __shared__ Pack<char, 16> memory[];
+  const MatmulJob& job = p.job;
+  const auto across = static_cast<uint32_t>(ceil_div(job.n, Tile::kColumns));
+  const auto down = static_cast<uint32_t>(ceil_div(job.m, Tile::kRows));
+  const int64_t column = int64_t{blockIdx.x % across} * Tile::kColumns;
+  const int64_t row = int64_t{blockIdx.x / across % down} * Tile::kRows;
+  const int64_t pair = blockIdx.x / across / down;
+  const int64_t first = blockIdx.y * p.span;
+  Matrix<const A> a_matrix = job.a.as<const A>().from(row, first);
+  Matrix<const B> b_matrix = job.b.as<const B>().from(first, column).transposed();
+  a_matrix.data += job.a_batch.offset(pair);
+  b_matrix.data += job.b_batch.offset(pair);
+  Fetcher<T, A, Tile::kRows, Tile::kDepth> a(a_matrix, job.operands, job.m - row);
+  Fetcher<T, B, Tile::kColumns, Tile::kDepth> b(b_matrix, job.operands, job.n - column);
+  reinterpret_cast<Tile*>(memory)->multiply(
+      a, b, smaller(p.span, job.k - first),
+      [&](const typename Tile::Sums& group, bool first_group, bool last_group) {
+        const auto store = [&]<class Stored>(Stored) {
+          store_tile<Tile, Stored>(p, pair, row, column, group, first_group, last_group);
+        };
+        if constexpr (std::is_same_v<A, T>) {
+          store(T{});
+        } else {
+          visit_storage<T>(job.result, store);
+        }
+      });
+}
+
+struct Spans {
+  Product product;
   const void* sums;  // (count, batch * m, n)
   int count;
+  int per_group;  // Of a dot product's groups.
 };
 
 template <class T>
-__global__ __launch_bounds__(kThreads) void add_leaves(const __grid_constant__ Leaves leaves) {
-  const MatmulJob& job = leaves.job;
-  const auto outputs = static_cast<int>(job.batch * job.m * job.n);
-  const auto position = global_thread<int>();
+__global__ __launch_bounds__(kThreads) void add_spans(const __grid_constant__ Spans spans) {
+  const MatmulJob& job = spans.product.job;
+  const int64_t outputs = job.batch * job.m * job.n;
+  const int64_t position = global_thread();
   if (position >= outputs) return;
-  const T sum = numerics::add_leaves<T>(leaves.count, [&](int leaf) {
-    return static_cast<const T*>(leaves.sums)[leaf * outputs + position];
-  });
-  finish(job, position / static_cast<int>(job.n), position % static_cast<int>(job.n), sum);
+  const T sum = sum_of_spans(static_cast<const T*>(spans.sums) + position, outputs, spans.count,
+                             spans.per_group);
+  const int64_t row = position / job.n;
+  spans.product.finish(row / job.m, row % job.m, position % job.n, sum);
 }
 
-int64_t count_tiles(const MatmulJob& job, int tile) {
-  return job.batch * ceil_div(job.m, tile) * ceil_div(job.n, tile);
+// Calls launcher(product, spans) for the sums of each `span` of k apart, and adds them afterwards.
+template <class T, class Launcher>
+void in_spans(Context& context, const Product& product, int64_t span, const Launcher& launcher) {
+  const MatmulJob& job = product.job;
+  const int64_t outputs = job.batch * job.m * job.n;
+  const int64_t spans = ceil_div(job.k, span);
+  Scratch scratch(context, current_device());
+  Product apart = product;
+  apart.job.bias = nullptr;
+  apart.job.result = Storage::kPlain;
+  apart.job.out = scratch.take<T>(spans * outputs);
+  apart.job.out_stride = job.n;
+  apart.out_rows = job.m;
+  apart.span = span;
+  launcher(apart, spans);
+  launch(context, add_spans<T>, threads_for(outputs),
+         Spans{product, apart.job.out, static_cast<int>(spans),
+               span == kLeaf ? numerics::kLeavesPerGroup : 1});
 }
 
-template <class T, class S, int Tile, int Depth>
-void launch_tiles(const Context& context, const MatmulJob& job, int64_t spans = 1) {
-  launch(context, multiply_tiles<T, S, Tile, Depth>, {count_tiles(job, Tile), spans},
-         Product{job, static_cast<int>(ceil_div(job.m, Tile)),
-                 static_cast<int>(ceil_div(job.n, Tile)), spans > 1 ? kLeaf : job.k});
+int64_t count_tiles(const MatmulJob& job, int rows, int columns) {
+  return job.batch * ceil_div(job.m, rows) * ceil_div(job.n, columns);
 }
 
 // Takes the largest tile that fills the device and that the output mostly fills.
-template <class T, class S>
-void matmul(Context& context, const MatmulJob& job) {
+template <class T, class A, class B>
+void multiply_as(Context& context, const Product& product) {
+  constexpr int64_t kMostSpans = 65535;
+  constexpr int64_t kMostSums = int64_t{1} << 24;
+  const MatmulJob& job = product.job;
+  if (smaller(job.m, job.n) <= kThin && job.k <= kMostSpans * kGroup) {
+    const auto thin = [&](const Product& each, int64_t spans) { multiply_thin(context, each, spans); };
+    return job.k > kGroup ? in_spans<T>(context, product, kGroup, thin) : thin(product, 1);
+  }
+
+  const auto in_tiles = [&]<class Tile, int Blocks>(int64_t span) {
+    const auto launcher = [&](const Product& each, int64_t spans) {
+      launch(context, multiply_tiles<Tile, A, B, Blocks>,
+             {count_tiles(job, Tile::kRows, Tile::kColumns), spans, sizeof(Tile)}, each);
+    };
+    // A result in half precision cannot hold the earlier groups.
+    const bool waits = span < job.k || (job.k > kGroup && job.result != Storage::kPlain);
+    waits ? in_spans<T>(context, product, span, launcher) : launcher(product, 1);
+  };
   const int processors = multiprocessors();
   const auto suits = [&](int tile) {
-    return 2 * smaller(job.m, job.n) > tile && 4 * count_tiles(job, tile) >= 3 * processors;
+    return 2 * smaller(job.m, job.n) > tile && 4 * count_tiles(job, tile, tile) >= 3 * processors;
   };
+#define GO(...) return in_tiles.template operator()<__VA_ARGS__>(span)
+  int64_t span = job.k;
+  if constexpr (std::is_same_v<B, float>) {
+    const char* v = getenv("SB_TILE");
+    if (getenv("SB_SPLIT")) span = smaller(atoi(getenv("SB_SPLIT")), job.k);
+    switch (v ? atoi(v) : -1) {
+      case 0: GO(Tile<T, 128, 128, 16>, 1);
+      case 1: GO(Tile<T, 128, 256, 16, true>, 1);
+      case 2: GO(Tile<T, 128, 128, 8>, 1);
+      case 3: GO(Tile<T, 128, 256, 8, true>, 1);
+      case 4: GO(Tile<T, 128, 64, 16, true>, 2);
+      case 5: GO(Tile<T, 64, 64, 32>, 2);
+      case 6: GO(Tile<T, 64, 64, 16>, 2);
+      case 7: GO(Tile<T, 32, 32, 32>, 2);
+    }
+  }
   // In float64, the leaf and group of the largest tile would not fit the registers.
-  if constexpr (sizeof(T) == 4) {
-    if (suits(128)) return launch_tiles<T, S, 128, 16>(context, job);
+  if constexpr (sizeof(T) == 4 && std::is_same_v<A, B>) {
+    if (suits(128)) GO(Tile<T, 128, 128, 16>, 1);
   }
-  if (suits(64)) return launch_tiles<T, S, 64, 16>(context, job);
+  if (suits(64)) GO(Tile<T, 64, 64, 16>, sizeof(T) == 4 ? 2 : 1);
 
-  // Too few tiles for a long k: work on the leaves in parallel, and add them up afterwards.
-  constexpr int64_t kMostLeaves = 65535;
-  constexpr int64_t kMostSums = int64_t{1} << 24;
+  // Too few tiles for a long k: work on the leaves in parallel.
   const int64_t leaves = ceil_div(job.k, kLeaf);
-  const int64_t outputs = job.batch * job.m * job.n;
-  if (count_tiles(job, 32) >= 2 * processors || leaves < 4 || leaves > kMostLeaves ||
-      outputs > kMostSums / leaves) {
-    return launch_tiles<T, S, 32, 32>(context, job);
+  if (count_tiles(job, 32, 32) < 2 * processors && leaves >= 4 && leaves <= kMostSpans &&
+      job.batch * job.m * job.n <= kMostSums / leaves) {
+    span = kLeaf;
   }
-  Scratch scratch(context, current_device());
-  MatmulJob by_leaf = job;
-  by_leaf.bias = nullptr;
-  by_leaf.result = Storage::kPlain;
-  by_leaf.out = scratch.take<T>(leaves * outputs);
-  by_leaf.out_stride = job.n;
-  launch_tiles<T, S, 32, 32>(context, by_leaf, leaves);
-  launch(context, add_leaves<T>, threads_for(outputs),
-         Leaves{job, by_leaf.out, static_cast<int>(leaves)});
+  GO(Tile<T, 32, 32, 32>, 2);
 }
 
 }  // namespace
 
-void run(Context& context, const MatmulJob& job) {
-  // Kernels of their own, since the largest tile has no registers to spare for a choice.
-  if (job.operands != Storage::kPlain) return matmul<float, uint16_t>(context, job);
-  visit_floating(job.dtype, [&]<class T>(T) { matmul<T, T>(context, job); });
+// Half precision has kernels of its own, since the largest tile has no registers to spare for a choice.
+void multiply(Context& context, const Product& product) {
+  if (product.job.operands == Storage::kPlain) {
+    return visit_floating(product.job.dtype, [&]<class T>(T) { multiply_as<T, T, T>(context, product); });
+  }
+  product.is_a_plain ? multiply_as<float, float, uint16_t>(context, product)
+                     : multiply_as<float, uint16_t, uint16_t>(context, product);
 }
+
+void run(Context& context, const MatmulJob& job) { multiply(context, {job}); }
 
 }  // namespace samebits::cuda

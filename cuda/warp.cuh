@@ -25,19 +25,6 @@ struct Element {
   int64_t position;
 };
 
-// The reductions of a walker of numerics/rows.h, from its `reduce`.
-template <class Walker>
-struct Reducing {
-  template <class Term>
-  __device__ __forceinline__ auto sum(const Term& term) const {
-    return static_cast<const Walker*>(this)->template reduce<numerics::Sum>(term);
-  }
-  template <class Term>
-  __device__ __forceinline__ auto largest(const Term& term) const {
-    return static_cast<const Walker*>(this)->template reduce<numerics::Largest>(term);
-  }
-};
-
 // Folds the lanes by halves. Joining commutes, so every lane ends with lane 0's result.
 template <class Reduction, class T>
 __device__ __forceinline__ T fold_warp(T value) {

@@ -18,9 +18,8 @@ struct ScanJob {
   template <class T, int kWidth>
   SAMEBITS_INLINE void run(int64_t line, int64_t width, int64_t gap) const {
     double running[kWidth];
-    for (double& each : running) each = product ? 1 : 0;
-    for (int64_t i = 0, at = line / inner * size * inner + line % inner; i < size;
-         ++i, at += inner) {
+    for (double& each : running) each = unit();
+    for (int64_t i = 0, at = start(line); i < size; ++i, at += inner) {
       for (int64_t j = 0; j < width; ++j) {
         const double x = static_cast<const T*>(input)[at + j * gap];
         running[j] = product ? running[j] * x : running[j] + x;
@@ -28,6 +27,11 @@ struct ScanJob {
       }
     }
     for (int64_t j = 0; only_last && j < width; ++j) store<T>(line + j, running[j]);
+  }
+
+  SAMEBITS_INLINE double unit() const { return product ? 1 : 0; }
+  SAMEBITS_INLINE int64_t start(int64_t line) const {
+    return line / inner * size * inner + line % inner;
   }
 
   template <class T>
