@@ -46,8 +46,8 @@ __global__ __launch_bounds__(kThreads, kRowBlocks<T>) void rewrite_rows(
 // A plain product is right for a row whose leaves count from 0, unless a skipped weight has met a
 // value that is not finite, which gives NaN. A warp looks at each row, and does any other again.
 template <class T>
-__global__ __launch_bounds__(kThreads, 1) void mend_skipping(
-    const __grid_constant__ SkippingProductJob job) {
+__global__ __launch_bounds__(kThreads,
+                             1) void mend_skipping(const __grid_constant__ SkippingProductJob job) {
   using numerics::is_skipped;
   using numerics::kLeaf;
   const int64_t index = global_thread() / kWarpSize;
@@ -73,7 +73,8 @@ __global__ __launch_bounds__(kThreads, 1) void mend_skipping(
       constexpr int kInFlight = 16;
       const int start = static_cast<int>(span.first) + leaf * kLeaf;
       T sum = 0;
-      _Pragma("unroll 1") for (int first = start; first < min(end, start + kLeaf); first += kInFlight) {
+      _Pragma("unroll 1") for (int first = start; first < min(end, start + kLeaf);
+                               first += kInFlight) {
         T w[kInFlight];
         T v[kInFlight];
         visit_storage<T>(job.b_storage, [&]<class Stored>(Stored) {
@@ -85,7 +86,8 @@ __global__ __launch_bounds__(kThreads, 1) void mend_skipping(
           }
         });
         SAMEBITS_UNROLL for (int i = 0; i < kInFlight; ++i) {
-          sum = numerics::select(first + i < end && !is_skipped(w[i]), numerics::fma(w[i], v[i], sum), sum);
+          sum = numerics::select(first + i < end && !is_skipped(w[i]),
+                                 numerics::fma(w[i], v[i], sum), sum);
         }
       }
       return sum;

@@ -312,7 +312,8 @@ __global__ __launch_bounds__(kThreads) void add_spans(const __grid_constant__ Sp
   int64_t group, row, column;
   if (!p.own(group, row, column)) return;
   const T* const sums = static_cast<const T*>(spans.sums) + (group * p.m + row) * p.n + column;
-  p.store(sum_of_spans(sums, p.groups * p.m * p.n, spans.count, spans.per_group), group, row, column);
+  p.store(sum_of_spans(sums, p.groups * p.m * p.n, spans.count, spans.per_group), group, row,
+          column);
 }
 
 // Neighbouring threads write neighbouring columns, so those are whatever lies closer in the result.

@@ -50,7 +50,7 @@ class Worker {
     };
     in_packs(
         value.index, map_.job.first,
-        [&](const int64_t(&starts)[kTurns]) {
+        [&](const int64_t (&starts)[kTurns]) {
           visit([&]<class From>(const From* data) {
             Pack<From, kSize> packs[kTurns];
             SAMEBITS_UNROLL for (int turn = 0; turn < kTurns; ++turn) {
@@ -59,7 +59,7 @@ class Worker {
             SAMEBITS_UNROLL for (int turn = 0; turn < kTurns; ++turn) keep(turn, packs[turn]);
           });
         },
-        [&](int turn, const int64_t(&offsets)[kSize]) {
+        [&](int turn, const int64_t (&offsets)[kSize]) {
           visit([&]<class From>(const From* data) {
             Pack<From, kSize> pack;
             SAMEBITS_UNROLL for (int j = 0; j < kSize; ++j) pack.values[j] = data[offsets[j]];
@@ -104,14 +104,14 @@ class Worker {
     };
     in_packs(
         index, 0,
-        [&](const int64_t(&starts)[kTurns]) {
+        [&](const int64_t (&starts)[kTurns]) {
           static_assert(kTurns == 2);
           _Pragma("unroll 1") for (int turn = 0; turn < kTurns; ++turn) {
             const int64_t start = turn == 0 ? starts[0] : starts[1];
             visit(turn, [&](const auto& pack, auto* data) { pack.store(data + start); });
           }
         },
-        [&](int turn, const int64_t(&offsets)[kSize]) {
+        [&](int turn, const int64_t (&offsets)[kSize]) {
           visit(turn, [&](const auto& pack, auto* data) {
             SAMEBITS_UNROLL for (int j = 0; j < kSize; ++j) data[offsets[j]] = pack.values[j];
           });
@@ -190,8 +190,9 @@ __global__ __launch_bounds__(kThreads,
 Access access_to(const MapJob::Operand& tensor, int64_t first, int pack) {
   const Layout& layout = tensor.memory.layout;
   if (layout.rank > 1 && (layout.sizes[0] | first) % pack != 0) return Access::kAnywhere;
-  bool together = layout.strides[0] == 1 && first % pack == 0 &&
-                  reinterpret_cast<uintptr_t>(tensor.memory.data) % (pack * size_of(tensor.dtype)) == 0;
+  bool together =
+      layout.strides[0] == 1 && first % pack == 0 &&
+      reinterpret_cast<uintptr_t>(tensor.memory.data) % (pack * size_of(tensor.dtype)) == 0;
   for (int dim = 1; dim < layout.rank; ++dim) together &= layout.strides[dim] % pack == 0;
   return together ? Access::kTogether : Access::kAlongOneDim;
 }

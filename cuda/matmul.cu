@@ -1,5 +1,6 @@
 // Products of strided matrices, a tile to a block. Earlier groups of a sum wait in the output.
 #include <cstdlib>
+
 #include "samebits/cuda/product.h"
 #include "samebits/cuda/tile.cuh"
 #include "samebits/kernels/memory.h"
@@ -117,7 +118,8 @@ __device__ __forceinline__ void store_tile(const Product& p, int64_t pair, int64
   using Run = Pack<Stored, Across::kRun>;
   const MatmulJob& job = p.job;
   Stored* const out = static_cast<Stored*>(job.out) +
-                      ((blockIdx.y * job.batch + pair) * p.out_rows + row) * job.out_stride + column;
+                      ((blockIdx.y * job.batch + pair) * p.out_rows + row) * job.out_stride +
+                      column;
   const auto* const bias = last_group ? static_cast<const Stored*>(job.bias) : nullptr;
   const bool aligned =
       reinterpret_cast<uintptr_t>(out) % sizeof(Run) == 0 && job.out_stride % Across::kRun == 0;
@@ -145,7 +147,8 @@ __device__ __forceinline__ void store_tile(const Product& p, int64_t pair, int64
 
 // A and B are how the operands are stored, as a Fetcher has it.
 template <class Tile, class A, class B, int Blocks>
-__global__ __launch_bounds__(kThreads, Blocks) void multiply_tiles(const __grid_constant__ Product p) {
+__global__ __launch_bounds__(kThreads,
+                             Blocks) void multiply_tiles(const __grid_constant__ Product p) {
   using T = typename Tile::Element;
   extern __shared__ Pack<char, 16> memory[];
   const MatmulJob& job = p.job;
@@ -225,7 +228,9 @@ void multiply_as(Context& context, const Product& product) {
   constexpr int64_t kMostSums = int64_t{1} << 24;
   const MatmulJob& job = product.job;
   if (smaller(job.m, job.n) <= kThin && job.k <= kMostSpans * kGroup) {
-    const auto thin = [&](const Product& each, int64_t spans) { multiply_thin(context, each, spans); };
+    const auto thin = [&](const Product& each, int64_t spans) {
+      multiply_thin(context, each, spans);
+    };
     return job.k > kGroup ? in_spans<T>(context, product, kGroup, thin) : thin(product, 1);
   }
 
@@ -248,14 +253,22 @@ void multiply_as(Context& context, const Product& product) {
     const char* v = getenv("SB_TILE");
     if (getenv("SB_SPLIT")) span = smaller(atoi(getenv("SB_SPLIT")), job.k);
     switch (v ? atoi(v) : -1) {
-      case 0: GO(Tile<T, 128, 128, 16>, 1);
-      case 1: GO(Tile<T, 128, 256, 16, true>, 1);
-      case 2: GO(Tile<T, 128, 128, 8>, 1);
-      case 3: GO(Tile<T, 128, 256, 8, true>, 1);
-      case 4: GO(Tile<T, 128, 64, 16, true>, 2);
-      case 5: GO(Tile<T, 64, 64, 32>, 2);
-      case 6: GO(Tile<T, 64, 64, 16>, 2);
-      case 7: GO(Tile<T, 32, 32, 32>, 2);
+      case 0:
+        GO(Tile<T, 128, 128, 16>, 1);
+      case 1:
+        GO(Tile<T, 128, 256, 16, true>, 1);
+      case 2:
+        GO(Tile<T, 128, 128, 8>, 1);
+      case 3:
+        GO(Tile<T, 128, 256, 8, true>, 1);
+      case 4:
+        GO(Tile<T, 128, 64, 16, true>, 2);
+      case 5:
+        GO(Tile<T, 64, 64, 32>, 2);
+      case 6:
+        GO(Tile<T, 64, 64, 16>, 2);
+      case 7:
+        GO(Tile<T, 32, 32, 32>, 2);
     }
   }
   // In float64, the leaf and group of the largest tile would not fit the registers.
@@ -275,10 +288,12 @@ void multiply_as(Context& context, const Product& product) {
 
 }  // namespace
 
-// Half precision has kernels of its own, since the largest tile has no registers to spare for a choice.
+// Half precision has kernels of its own, since the largest tile has no registers to spare for a
+// choice.
 void multiply(Context& context, const Product& product) {
   if (product.job.operands == Storage::kPlain) {
-    return visit_floating(product.job.dtype, [&]<class T>(T) { multiply_as<T, T, T>(context, product); });
+    return visit_floating(product.job.dtype,
+                          [&]<class T>(T) { multiply_as<T, T, T>(context, product); });
   }
   product.is_a_plain ? multiply_as<float, float, uint16_t>(context, product)
                      : multiply_as<float, uint16_t, uint16_t>(context, product);

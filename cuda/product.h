@@ -17,7 +17,7 @@ struct Product {
   }
 
   MatmulJob job;
-  bool is_a_plain = false;  // Whether the storage of the job's operands is that of b alone.
+  bool is_a_plain = false;   // Whether the storage of the job's operands is that of b alone.
   int64_t out_rows = job.m;  // From one pair's result to the next.
   // Block y covers this much of k, and writes the yth of a stack of results.
   int64_t span = job.k;

@@ -90,7 +90,8 @@ class Row {
       if (warp_in_block() == 0) {
         lane = 0;
         _Pragma("unroll 2") for (int i = lane_in_warp(); i < count; i += kStretch) {
-          SAMEBITS_UNROLL for (int j = 0; j < kStretch; j += kWarpSize) lane = lane + shared()[i + j];
+          SAMEBITS_UNROLL for (int j = 0; j < kStretch; j += kWarpSize) lane =
+              lane + shared()[i + j];
         }
         lane = fold_warp<Sum>(lane);
         of_blocks = of_blocks + (block % kWarpSize == lane_in_warp() ? lane : T{0});

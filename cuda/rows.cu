@@ -11,14 +11,15 @@ struct Walk {
 };
 
 template <class Formula, class T>
-__global__ __launch_bounds__(kThreads,
-                             kRowBlocks<T>) void walk_rows(const __grid_constant__ Walk<Formula> walk) {
+__global__ __launch_bounds__(kThreads, kRowBlocks<T>) void walk_rows(
+    const __grid_constant__ Walk<Formula> walk) {
   const RowShape& shape = walk.shape;
   const int64_t inner = kTakesAnyDim<Formula, T> ? shape.inner : 1;
   const int64_t index = own_row(shape.size);
   if (index >= shape.outer * inner) return;
   const int64_t column = index % inner;
-  walk.formula(Row<T>(shape.size, shape.size, index, (index - column) * shape.size + column, inner));
+  walk.formula(
+      Row<T>(shape.size, shape.size, index, (index - column) * shape.size + column, inner));
 }
 
 }  // namespace
@@ -26,7 +27,8 @@ __global__ __launch_bounds__(kThreads,
 void run(Context& context, const RowJob& job) {
   const RowShape& shape = job.shape;
   job.formula.visit([&]<class Formula, class T>(const Formula& formula, T) {
-    launch(context, walk_rows<Formula, T>, threads_for_rows<T>(shape.outer * shape.inner, shape.size),
+    launch(context, walk_rows<Formula, T>,
+           threads_for_rows<T>(shape.outer * shape.inner, shape.size),
            Walk<Formula>{formula, shape});
   });
 }

@@ -52,7 +52,8 @@ struct Run {
         SAMEBITS_UNROLL for (int i = 0; i < kSize; ++i, from += stride) {
           singles[i] = i < left ? *from : Stored{};
         }
-        SAMEBITS_UNROLL for (int i = 0; i < kSize; ++i) values[i] = numerics::convert<T>(singles[i]);
+        SAMEBITS_UNROLL for (int i = 0; i < kSize; ++i) values[i] =
+            numerics::convert<T>(singles[i]);
       }
     });
   }
@@ -74,8 +75,7 @@ __global__ __launch_bounds__(kThreads, 2) void multiply_leaves(const __grid_cons
   const int slot = threadIdx.x / p.columns;
   const bool has_column = first_column + place < p.many.count;
   const int64_t few = p.few.batch.offset(pair);
-  const int64_t many =
-      p.many.batch.offset(pair) + (first_column + place) * p.many.lines.row_stride;
+  const int64_t many = p.many.batch.offset(pair) + (first_column + place) * p.many.lines.row_stride;
   const int64_t start = blockIdx.y * p.product.span;
   const auto depth = static_cast<int>(smaller(p.product.span, job.k - start));
 
@@ -99,7 +99,8 @@ __global__ __launch_bounds__(kThreads, 2) void multiply_leaves(const __grid_cons
     __syncthreads();
     _Pragma("unroll 1") for (int row = slot; row < rows; row += at_once) {
       T group = groups[row][place];
-      _Pragma("unroll 4") for (int i = place; i < kThreads; i += p.columns) group = group + leaves[row][i];
+      _Pragma("unroll 4") for (int i = place; i < kThreads; i += p.columns) group =
+          group + leaves[row][i];
       groups[row][place] = group;
     }
     __syncthreads();

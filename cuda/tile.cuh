@@ -40,7 +40,9 @@ struct Share {
 
 // A thread's place in the square. Shared memory serves a warp's wide reads in half the time if
 // threads whose numbers differ in their lowest bit, or in the next, read the same run.
-__device__ __forceinline__ int thread_column() { return threadIdx.x / 2 % 8 + threadIdx.x / 32 % 2 * 8; }
+__device__ __forceinline__ int thread_column() {
+  return threadIdx.x / 2 % 8 + threadIdx.x / 32 % 2 * 8;
+}
 __device__ __forceinline__ int thread_row() {
   return threadIdx.x % 2 + threadIdx.x / 16 % 2 * 2 + threadIdx.x / 64 * 4;
 }

@@ -203,10 +203,11 @@ Object freeze(PyObject* tuple) {
 
 std::vector<Function> module_functions() {
   std::vector<Function> functions = {
-      function("operators", list_operators), function("configure", configure),
-      function("describe", describe),        function("freeze", freeze),
-      function("kernel", make_kernel),       function("suspended", make_suspended),
-      function("insistent", make_insistent), function("redirect_libm", redirect_libm), function("redirect_log", redirect_log), function("round_math_while", round_math_while)};
+      function("operators", list_operators),  function("configure", configure),
+      function("describe", describe),         function("freeze", freeze),
+      function("kernel", make_kernel),        function("suspended", make_suspended),
+      function("insistent", make_insistent),  function("redirect_libm", redirect_libm),
+      function("redirect_log", redirect_log), function("round_math_while", round_math_while)};
   for (const Operator& op : operators()) {
     for (const Entry entry : {Entry::kRouted, Entry::kRaw}) {
       functions.push_back(

@@ -41,39 +41,26 @@ void sine_and_cosine(double x, double* sine, double* cosine) {
 
 // libm's function is called, and its address never taken: in a Python that is not position
 // independent, that address is a stub of the interpreter's, which leads back here.
-#define SAMEBITS_IMPORT(name, ...)                                                               \
-  Import {                                                                                       \
-    #name, reinterpret_cast<void*>(                                                              \
+#define SAMEBITS_IMPORT(name, ...)                                                             \
+  Import {                                                                                     \
+    #name, reinterpret_cast<void*>(                                                            \
                &either<rounded::name, [](auto... x) { return std::name(x...); }, __VA_ARGS__>) \
   }
 
 const Import kImports[] = {
-    SAMEBITS_IMPORT(acos, double),
-    SAMEBITS_IMPORT(acosh, double),
-    SAMEBITS_IMPORT(asin, double),
-    SAMEBITS_IMPORT(asinh, double),
-    SAMEBITS_IMPORT(atan, double),
-    SAMEBITS_IMPORT(atan2, double, double),
-    SAMEBITS_IMPORT(atanh, double),
-    SAMEBITS_IMPORT(cbrt, double),
-    SAMEBITS_IMPORT(cos, double),
-    SAMEBITS_IMPORT(cosh, double),
-    SAMEBITS_IMPORT(erf, double),
-    SAMEBITS_IMPORT(erfc, double),
-    SAMEBITS_IMPORT(exp, double),
-    SAMEBITS_IMPORT(exp2, double),
-    SAMEBITS_IMPORT(expm1, double),
-    SAMEBITS_IMPORT(hypot, double, double),
-    SAMEBITS_IMPORT(log, double),
-    SAMEBITS_IMPORT(log10, double),
-    SAMEBITS_IMPORT(log1p, double),
-    SAMEBITS_IMPORT(log2, double),
-    SAMEBITS_IMPORT(pow, double, double),
-    SAMEBITS_IMPORT(sin, double),
-    SAMEBITS_IMPORT(sinh, double),
-    SAMEBITS_IMPORT(tan, double),
-    SAMEBITS_IMPORT(tanh, double),
-    {"sincos", reinterpret_cast<void*>(&sine_and_cosine)},
+    SAMEBITS_IMPORT(acos, double),        SAMEBITS_IMPORT(acosh, double),
+    SAMEBITS_IMPORT(asin, double),        SAMEBITS_IMPORT(asinh, double),
+    SAMEBITS_IMPORT(atan, double),        SAMEBITS_IMPORT(atan2, double, double),
+    SAMEBITS_IMPORT(atanh, double),       SAMEBITS_IMPORT(cbrt, double),
+    SAMEBITS_IMPORT(cos, double),         SAMEBITS_IMPORT(cosh, double),
+    SAMEBITS_IMPORT(erf, double),         SAMEBITS_IMPORT(erfc, double),
+    SAMEBITS_IMPORT(exp, double),         SAMEBITS_IMPORT(exp2, double),
+    SAMEBITS_IMPORT(expm1, double),       SAMEBITS_IMPORT(hypot, double, double),
+    SAMEBITS_IMPORT(log, double),         SAMEBITS_IMPORT(log10, double),
+    SAMEBITS_IMPORT(log1p, double),       SAMEBITS_IMPORT(log2, double),
+    SAMEBITS_IMPORT(pow, double, double), SAMEBITS_IMPORT(sin, double),
+    SAMEBITS_IMPORT(sinh, double),        SAMEBITS_IMPORT(tan, double),
+    SAMEBITS_IMPORT(tanh, double),        {"sincos", reinterpret_cast<void*>(&sine_and_cosine)},
 };
 
 }  // namespace

@@ -197,9 +197,7 @@ Wide error_function(double x) {
 }  // namespace
 
 double exp(double x) { return exponential(wide(x)).rounded(); }
-double exp2(double x) {
-  return exponential(kLn2 * wide(x)).rounded();
-}
+double exp2(double x) { return exponential(kLn2 * wide(x)).rounded(); }
 
 double expm1(double x) {
   if (std::abs(x) < 0x1p-60) return x;
@@ -299,8 +297,8 @@ double acosh(double x) {
 
 double atanh(double x) {
   if (std::abs(x) >= 1) return kNan;
-  return odd(x,
-             [](double a) { return nearest(log_of_one_plus(wide(2 * a) / exact_sum(1.0, -a))) / 2; });
+  return odd(
+      x, [](double a) { return nearest(log_of_one_plus(wide(2 * a) / exact_sum(1.0, -a))) / 2; });
 }
 
 double erf(double x) {

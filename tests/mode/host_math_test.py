@@ -136,7 +136,13 @@ def test_gradient_of_a_numbers_power():
 def test_what_python_builds_on_libm_stays_right():
     def values():
         draw, law = random.Random(0), statistics.NormalDist()
-        return [math.lgamma(7.3), math.gamma(-2.5), math.log(10**400, 3), law.inv_cdf(1e-3), draw.gauss()]
+        return [
+            math.lgamma(7.3),
+            math.gamma(-2.5),
+            math.log(10**400, 3),
+            law.inv_cdf(1e-3),
+            draw.gauss(),
+        ]
 
     with samebits.reproducible():
         found = values()

@@ -95,7 +95,9 @@ class OptimizerTest(parameterized.TestCase):
         for name in SCHEDULERS:
             with samebits.reproducible():
                 found = rates(name)
-            torch.testing.assert_close(*map(torch.DoubleTensor, (found, rates(name))), rtol=1e-9, atol=0)
+            torch.testing.assert_close(
+                *map(torch.DoubleTensor, (found, rates(name))), rtol=1e-9, atol=0
+            )
 
     def test_libm_changes_nothing(self):
         with mock.patch.dict(os.environ, settings.OTHER_LIBM):

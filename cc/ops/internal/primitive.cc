@@ -32,7 +32,7 @@ const Primitives& primitives() {
              declare_selection,     declare_convolution,    declare_channels,
              declare_windows,       declare_sampling,       declare_elimination,
              declare_reflections,   declare_spectra,        declare_squaring,
-             declare_iteration, declare_fourier, declare_distances,
+             declare_iteration,     declare_fourier,        declare_distances,
          }) {
       declare(*all);
     }

@@ -16,7 +16,7 @@ from samebits._lowerings.operands import HALVES, WORDS
 from samebits._lowerings.table import TABLE
 from samebits._mode import autocast, running, shortcuts
 from samebits._mode.overloads import Overload, falls_through, overload_named, overload_of
-from samebits._mode.state import THREAD, in_force
+from samebits._mode.state import THREAD
 from samebits._torch import private
 
 HAS_LOWER = private.is_idle_below_python(private.LOWER)

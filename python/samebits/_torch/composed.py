@@ -20,7 +20,9 @@ _RUN = 128
 
 def spread(x: Tensor, shape: Sequence[int]) -> Tensor:
     """`expand`, whose own backward would add in torch's order."""
-    result: Tensor = call("multiply", x, torch.ones((), dtype=x.dtype, device=x.device).expand(shape))
+    result: Tensor = call(
+        "multiply", x, torch.ones((), dtype=x.dtype, device=x.device).expand(shape)
+    )
     return result
 
 
@@ -160,7 +162,9 @@ def _unpacked(data: Tensor, batch_sizes: Tensor, places: Any) -> Any:
     return data.new_zeros(*is_live.shape, data.shape[1]).index_put(rows, data), lengths, rows
 
 
-def _layer(cell: Callable[..., Any], gates: int, input: Tensor, h0: Any, c0: Any, *rest: Any) -> Any:
+def _layer(
+    cell: Callable[..., Any], gates: int, input: Tensor, h0: Any, c0: Any, *rest: Any
+) -> Any:
     *weights, lengths, batch_sizes, places, batch_first, _ = rest
     directions = [weights[:5]] if weights[5] is None else [weights[:5], weights[5:]]
     is_step = input.dim() == 2 and batch_sizes is None

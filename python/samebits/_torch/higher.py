@@ -26,7 +26,9 @@ def pulled_back(function: Callable[..., Values], inputs: Values, grads: Values) 
     creates = torch.is_grad_enabled()
     with torch.enable_grad():
         views = [each.view_as(each) for each in inputs]
-        pairs = [pair for pair in zip(function(*views), grads, strict=True) if pair[0].requires_grad]
+        pairs = [
+            pair for pair in zip(function(*views), grads, strict=True) if pair[0].requires_grad
+        ]
     if not pairs:
         return [torch.zeros_like(each) for each in inputs]
     results, grads = zip(*pairs, strict=True)
@@ -39,11 +41,15 @@ def _is_half(value: Any) -> bool:
 
 def _results(composed: Callable[..., Any], args: Values) -> Values:
     """Half precision is widened first, and rounded last."""
-    results = composed(*(call("cast", each, "float32") if _is_half(each) else each for each in args))
+    results = composed(
+        *(call("cast", each, "float32") if _is_half(each) else each for each in args)
+    )
     results = results if isinstance(results, tuple) else (results,)
     if not _is_half(args[0]):
         return results
-    return [None if each is None else call("cast", each, name_of(args[0].dtype)) for each in results]
+    return [
+        None if each is None else call("cast", each, name_of(args[0].dtype)) for each in results
+    ]
 
 
 def _present(values: Values) -> list[int]:
@@ -123,7 +129,9 @@ def differentiable(
 
         def slow(used: Sequence[int], *now: Tensor) -> Values:
             every = replaced(rest, held, now)
-            return gradients(composed, every[: len(needs)], [places[i] for i in used], every[count:])
+            return gradients(
+                composed, every[: len(needs)], [places[i] for i in used], every[count:]
+            )
 
         if private.is_in_forward_mode():  # A Function would lose the tangents of its tangents.
             pairs = fused(*map(Tensor.detach, tensors)), slow(range(len(places)), *tensors)
