@@ -1,7 +1,6 @@
 """Activations, and the operators that autograd calls for their derivatives."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -292,23 +291,14 @@ def _logit_backward(grad: Tensor, input: Tensor, eps: float | None = None) -> An
     )
 
 
-def _log_of_sum(a: Value, b: Value, excess: Callable[[Value], Value]) -> Value:
-    in_order = a >= b
-    larger, smaller = where(in_order, a, b), where(in_order, b, a)
-    return where(is_infinite(a) & a.equals(b), a, larger + excess(smaller - larger))
-
-
 def logaddexp(a: Value, b: Value) -> Value:
     """The logarithm of the sum of their exponentials."""
-    return _log_of_sum(a, b, lambda gap: gap.exp().log1p())
+    in_order = a >= b
+    larger, smaller = where(in_order, a, b), where(in_order, b, a)
+    return where(is_infinite(a) & a.equals(b), a, larger + (smaller - larger).exp().log1p())
 
-
-_LOG2_E = 1.4426950408889634
 
 lowers("logaddexp")(Formula(logaddexp))
-lowers("logaddexp2")(Formula(lambda a, b: _log_of_sum(a, b, lambda x: x.exp2().log1p() * _LOG2_E)))
-
-
 lowers("xlogy")(Formula(lambda x, y: where(is_nan(y), math.nan, where(x, x * y.log(), 0))))
 
 

@@ -122,7 +122,8 @@ def _rrelu(
 ) -> Any:
     if noise.shape != input.shape:
         raise BadValueError(
-            f"rrelu: noise must have the input's shape {tuple(input.shape)}, got {tuple(noise.shape)}"
+            f"rrelu: noise must have the input's shape {tuple(input.shape)}, got"
+            f" {tuple(noise.shape)}"
         )
     if not lower <= upper:
         raise BadValueError(f"rrelu: lower must be at most upper, got {lower} and {upper}")

@@ -183,7 +183,7 @@ def _cross(a: Tensor, b: Tensor, *, dim: int = -1) -> Tensor:
             f"cross: the factors must have as many dims, and size 3 in dim {dim}, got shapes"
             f" {tuple(a.shape)} and {tuple(b.shape)}"
         )
-    _check_addend("cross", a, b, None)
+    check_addend("cross", a, b, None)
     result = a.new_empty(torch.broadcast_shapes(a.shape, b.shape))  # type: ignore[no-untyped-call]
     x, y = a.unbind(dim), b.unbind(dim)
     for i, out in enumerate(result.unbind(dim)):

@@ -75,12 +75,13 @@ def _floating(places: slice) -> Check:
 
 @_checks(
     """
-    binary_cross_entropy binary_cross_entropy_with_logits celu elu frac gelu glu hardsigmoid
-    frexp hardshrink histogram logcumsumexp multi_margin_loss multilabel_margin_loss_forward renorm
-    rrelu_with_noise segment_reduce soft_margin_loss softshrink _cdist_forward _ctc_loss
-    _histogramdd_bin_edges _histogramdd_from_bin_tensors _logcumsumexp _pdist_forward
-    hardswish huber_loss leaky_relu lerp linalg_vecdot log_sigmoid_forward mish nll_loss_forward
-    nll_loss2d_forward silu softplus _prelu_kernel
+    binary_cross_entropy binary_cross_entropy_with_logits binomial cauchy celu elu frac frexp gelu
+    glu hardshrink hardsigmoid hardswish histogram huber_loss leaky_relu lerp linalg_vecdot
+    log_normal log_sigmoid_forward logcumsumexp mish multi_margin_loss
+    multilabel_margin_loss_forward nll_loss_forward nll_loss2d_forward poisson renorm
+    rrelu_with_noise segment_reduce silu soft_margin_loss softplus softshrink _cdist_forward
+    _ctc_loss _dirichlet_grad _histogramdd_bin_edges _histogramdd_from_bin_tensors _logcumsumexp
+    _pdist_forward _prelu_kernel _sample_dirichlet _standard_gamma _standard_gamma_grad
     """
 )
 def _floating_input(name: str, args: Sequence[Any], _: Any) -> None:
@@ -88,14 +89,9 @@ def _floating_input(name: str, args: Sequence[Any], _: Any) -> None:
         raise BadTypeError(f"{name}: input must be floating, got {name_of(args[0].dtype)}")
 
 
-_checks("hypot igamma igammac")(_floating(slice(2)))
-_checks(
-    """
-    binomial cauchy log_normal poisson rrelu_with_noise _dirichlet_grad _sample_dirichlet
-    _standard_gamma _standard_gamma_grad
-    """
-)(_floating_input)
-_checks("dist logaddexp logaddexp2 mse_loss nextafter normal smooth_l1_loss")(_floating(slice(2)))
+_checks("dist hypot igamma igammac logaddexp logaddexp2 mse_loss nextafter normal smooth_l1_loss")(
+    _floating(slice(2))
+)
 _checks("binary_cross_entropy_with_logits")(_floating(slice(1, 2)))
 _checks("addcdiv")(_floating(slice(1, 3)))
 
