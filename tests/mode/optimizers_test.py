@@ -87,9 +87,9 @@ class OptimizerTest(parameterized.TestCase):
             kept = torch.optim.rmsprop._multi_tensor_rmsprop
         self.assertIs(torch.optim.rmsprop._multi_tensor_rmsprop, before)
         # As on another thread, while this one is in a block.
-        with mock.patch.object(torch.optim.rmsprop, "_multi_tensor_rmsprop", kept):
-            with self.assertRaisesRegex(AssertionError, "capturable"):
-                train(torch.optim.RMSprop, foreach=True, capturable=True)
+        elsewhere = mock.patch.object(torch.optim.rmsprop, "_multi_tensor_rmsprop", kept)
+        with elsewhere, self.assertRaisesRegex(AssertionError, "capturable"):
+            train(torch.optim.RMSprop, foreach=True, capturable=True)
 
     def test_schedules_are_torchs(self):
         for name in SCHEDULERS:

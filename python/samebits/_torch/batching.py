@@ -33,7 +33,7 @@ def _one_by_one(op: Callable[..., Any], args: list[Any], batched: Flags) -> Any:
     results = [op(*sample) for sample in zip(*columns, strict=True)]
 
     def joined(parts: Sequence[Any]) -> Any:
-        return None if parts[0] is None else torch.stack(parts)[:size]
+        return None if parts[0] is None else torch.stack(list(parts))[:size]
 
     if isinstance(results[0], Tensor):
         return joined(results)

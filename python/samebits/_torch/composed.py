@@ -75,7 +75,7 @@ def cross_entropy(
 
 def _dropped(weights: Tensor, is_causal: bool, p: float, key: Tensor) -> Tensor:
     runs = []
-    for index, run in enumerate(weights.split(_RUN, -2)):
+    for index, run in enumerate(torch.split(weights, _RUN, -2)):
         end = index * _RUN + run.shape[-2] if is_causal else None
         seen = call("dropout", run[..., :end], key + torch.tensor([0, index], device="cpu"), p)
         runs.append(torch.nn.functional.pad(seen, (0, run.shape[-1] - seen.shape[-1])))
@@ -138,7 +138,7 @@ def _gru(zx: Tensor, zh: Tensor, h: Tensor, c: Tensor) -> Any:
 def _direction(
     cell: Callable[..., Any], x: Tensor, live: Any, state: Any, weights: Any, is_reverse: bool
 ) -> Any:
-    """The output, h and c, for a (T, B, F) input of which `live`, if given, marks the real steps."""
+    """The output, h and c, for a (T, B, F) input. `live`, if given, marks its real steps."""
     weight_ih, weight_hh, bias_ih, bias_hh, weight_hr = weights
     h, c = state
     steps = list(enumerate(call("linear", x, weight_ih, bias_ih).unbind()))

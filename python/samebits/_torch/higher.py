@@ -78,7 +78,7 @@ def tangents(composed: Callable[..., Any], args: Values, _: Any, *given: Any) ->
 
 
 class _Lazy(torch.autograd.Function):
-    """The values of `fused(*tensors)`. Backward runs `slow(used, *tensors)` for those that it needs."""
+    """The values of `fused(*tensors)`, with the derivatives of `slow(used, *tensors)`."""
 
     generate_vmap_rule = True
 

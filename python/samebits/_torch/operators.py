@@ -61,7 +61,8 @@ class _Autograd:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._save, self._backward, self._tangents = DERIVATIVES.get(name, (None, None, None))
+        rules: tuple[Any, Any, Any] = DERIVATIVES.get(name, (None, None, None))
+        self._save, self._backward, self._tangents = rules
         title = "Samebits" + name.title().replace("_", "")
         self.apply = private.autograd_function(title, self._directly, self._gradients)
         self._apply = private.autograd_function(
