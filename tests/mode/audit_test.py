@@ -45,20 +45,20 @@ class AuditTest(parameterized.TestCase):
             with samebits.reproducible():
                 for _ in range(times):
                     line = next_line()
-                    x = x.lgamma().round(decimals=19).exp()
+                    x = torch._add_relu(x, x, alpha=-1).round(decimals=19).exp()
             return x, line
 
         report = samebits.audit(function, torch.ones(2), times=2)
         x, line = report.result
         self.assertEqual(
             report.gaps,
-            [("aten.lgamma", "", line), ("aten.round", "with more than 18 decimals", line)],
+            [("aten._add_relu", "", line), ("aten.round", "with more than 18 decimals", line)],
         )
         self.assertEqual(
             [step.operator for step in report.steps],
-            ["aten.lgamma", "aten.round", "aten.exp"] * 2,
+            ["aten._add_relu", "aten.round", "aten.exp"] * 2,
         )
-        self.assertIn(f"aten.lgamma is not covered ({line})", str(report))
+        self.assertIn(f"aten._add_relu is not covered ({line})", str(report))
         assert_same(x, torch.ones(2))
 
     def test_records_nothing_that_is_uninitialised_or_varies_by_device(self):
@@ -74,8 +74,8 @@ class AuditTest(parameterized.TestCase):
 
     def test_error_keeps_the_gaps(self):
         with self.assertRaises(IndexError) as raised:
-            samebits.audit(lambda: torch.ones(1).lgamma()[3])
-        self.assertIn("aten.lgamma is not covered", raised.exception.__notes__[0])
+            samebits.audit(lambda: torch.linalg.eig(torch.ones(1, 1))[3])
+        self.assertIn("aten.linalg_eig is not covered", raised.exception.__notes__[0])
 
     def test_gives_the_bits_of_the_mode(self):
         with samebits.reproducible():

@@ -21,11 +21,11 @@ class ContextTest(parameterized.TestCase):
     def test_nesting(self):
         with samebits.reproducible():
             expected = probe()
-            with samebits.reproducible(strict=False), self.assertWarnsRegex(UserWarning, "lgamma"):
-                torch.ones(1).lgamma()
+            with samebits.reproducible(strict=False), self.assertWarnsRegex(UserWarning, "eig"):
+                torch.linalg.eig(torch.ones(1, 1))
                 self.assertEqual(probe(), expected)
             self.assertEqual(probe(), expected)
-            self.assertRaises(samebits.Error, torch.ones(1).lgamma)
+            self.assertRaises(samebits.Error, torch.linalg.eig, torch.ones(1, 1))
 
     def test_decorates_a_generator_between_its_yields(self):
         @samebits.reproducible()
@@ -50,7 +50,6 @@ class ContextTest(parameterized.TestCase):
         self.assertLen(found, 1)
 
     @parameterized.parameters(
-        ("x.lgamma()", "aten.lgamma is not covered"),
         ("torch.linalg.eig(x)", "aten.linalg_eig is not covered"),
         ("nn.RNN(2, 2)(x)", "aten.rnn_tanh is not covered"),
         ("x.to(tiny.dtype)", "aten._to_copy is not covered for float8_e5m2"),
@@ -112,11 +111,10 @@ class ContextTest(parameterized.TestCase):
         self.assertIsInstance(raised.exception, MemoryError)
 
     def test_gap_in_backward_names_its_node(self):
-        x = torch.ones(2, requires_grad=True)
-        y = x.lgamma().sum()
+        y = torch.linalg.eig(torch.ones(2, 2, requires_grad=True)).eigenvalues.real.sum()
         with (
             samebits.reproducible(),
-            self.assertRaisesRegex(RuntimeError, "digamma.*LgammaBackward"),
+            self.assertRaisesRegex(RuntimeError, "not covered.*LinalgEigBackward"),
         ):
             y.backward()
 

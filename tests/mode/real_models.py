@@ -12,10 +12,22 @@ import transformers
 from absl import app, flags, logging
 
 import samebits
-from tests.mode import real_half, real_spectrogram, real_text, real_vision, settings
+from tests.mode import (
+    real_gaussian_process,
+    real_half,
+    real_spectrogram,
+    real_text,
+    real_vision,
+    settings,
+)
 
-_FAMILIES = {"half": real_half, "text": real_text, "vision": real_vision}
-_FAMILIES["spectrogram"] = real_spectrogram
+_FAMILIES = {
+    "gaussian_process": real_gaussian_process,
+    "half": real_half,
+    "spectrogram": real_spectrogram,
+    "text": real_text,
+    "vision": real_vision,
+}
 
 _ONLY = flags.DEFINE_multi_enum("only", list(_FAMILIES), _FAMILIES, "The models to check.")
 _ONCE = flags.DEFINE_bool("once", False, "Runs in this process alone, and prints JSON.")

@@ -97,9 +97,9 @@ def audit(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Audit:
         `python -m samebits diff` on two of those names the first operator at which they part.
 
     Example:
-        >>> report = samebits.audit(lambda x: x.lgamma().exp(), torch.ones(3))
+        >>> report = samebits.audit(torch.linalg.eig, torch.ones(3, 3))
         >>> [gap.operator for gap in report.gaps]
-        ['aten.lgamma']
+        ['aten.linalg_eig']
     """
     if not callable(fn):
         raise BadTypeError(f"audit: fn must be callable, got {type(fn).__name__}")
