@@ -13,6 +13,7 @@ from samebits._lowerings.operands import cast, common_dtype, floating
 from samebits._lowerings.table import lowers
 
 _LOG_PI = 1.1447298858494002
+_LOG2_E = 1.4426950408889634
 _ROOT_HALF = 0.7071067811865476
 
 lowers("special_ndtri")(single("ndtri", 1))
@@ -20,6 +21,13 @@ lowers("special_entr")(Formula(lambda x: where(x < 0, -math.inf, where(x, -x * x
 lowers("special_xlog1py")(
     Formula(lambda x, y: where(is_nan(y), math.nan, where(x, x * y.log1p(), 0)))
 )
+
+
+@lowers("logaddexp2")
+@Formula
+def _logaddexp2(a: Value, b: Value) -> Value:
+    total = (a - b).copysign(-1).exp2().log1p().multiply_add(_LOG2_E, a.maximum(b))
+    return where(a.equals(b), a + 1, total)
 
 
 def _times_gaussian(factor: Value, x: Value, rate: float) -> Value:
