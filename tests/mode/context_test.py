@@ -51,7 +51,6 @@ class ContextTest(parameterized.TestCase):
 
     @parameterized.parameters(
         ("torch.linalg.eig(x)", "aten.linalg_eig is not covered"),
-        ("nn.RNN(2, 2)(x)", "aten.rnn_tanh is not covered"),
         ("x.to(tiny.dtype)", "aten._to_copy is not covered for float8_e5m2"),
         ("tiny == tiny", "aten.eq is not covered for float8_e5m2"),
         ("x.half() * 1j", "aten.mul is not covered for complex32"),

@@ -137,6 +137,26 @@ class ModelsTest(parameterized.TestCase):
         with samebits.reproducible():
             assert_same(run(theirs), run(ours))
 
+    @parameterized.parameters(
+        {"num_layers": 2, "bidirectional": True},
+        {"bias": False, "batch_first": True, "nonlinearity": "relu"},
+    )
+    def test_plain_rnn_agrees_with_torch(self, **options):
+        layer, x = nn.RNN(4, 5, **options).double(), torch.randn(6, 6, 4, dtype=torch.float64)
+
+        def run():
+            packed = rnn.pack_padded_sequence(x, [2, 6, 1, 3, 3, 5], enforce_sorted=False)
+            packed, state = layer(packed)
+            return [state, *with_gradients(layer, packed.data), *layer(x), *layer(x[0])]
+
+        torch.testing.assert_close(samebits.reproducible()(run)(), run(), check_stride=True)
+
+    def test_plain_rnn_is_its_cell_in_a_loop(self):
+        layer, cell, x = nn.RNN(200, 150), nn.RNNCell(200, 150), torch.randn(3, 2, 200)
+        nn.utils.vector_to_parameters(nn.utils.parameters_to_vector(layer.parameters()), cell.parameters())
+        with samebits.reproducible():
+            assert_same(layer(x)[1][0], cell(x[2], cell(x[1], cell(x[0]))))
+
 
 class AttentionTest(parameterized.TestCase):
     def setUp(self):

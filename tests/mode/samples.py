@@ -117,6 +117,8 @@ _LAYERS = """
     torch.gru_cell(m, v[:, None], m[:3], v[:3, None])
     torch.lstm(a, [b[:1, :, :1]] * 2, [b[0], c[0, :, :1]], False, 1, 0, False, False, False)
     torch.gru(a, b[:1, :3, :1], [b[:, 0], m[:3, :1], v[:3], v[2:]], True, 1, 0, False, False, True)
+    torch.rnn_tanh(a, b[:1, :3, :4], [m.T, m[1:], m[0], m[1]], True, 1, 0, False, False, True)
+    torch.rnn_relu(m, torch.tensor([3, 2]), a[:2, 1:, 1:], [m[1:]] * 4, False, 1, 0, False, True)
 """
 
 _CONVOLUTIONS = """

@@ -53,12 +53,11 @@ enter(
 )
 
 # Not covered. torch defines these as if by other operators, so no dispatch mode would see them. But
-# a GPU hands the first two to cuDNN, and the rest do arithmetic of their own.
+# they do arithmetic of their own.
 enter(
     """
-    rnn_relu rnn_tanh choose_qparams_optimized fbgemm_linear_fp16_weight
-    fbgemm_linear_fp16_weight_fp32_activation fbgemm_linear_int8_weight
-    fbgemm_linear_int8_weight_fp32_activation _choose_qparams_per_tensor
+    choose_qparams_optimized fbgemm_linear_fp16_weight fbgemm_linear_fp16_weight_fp32_activation
+    fbgemm_linear_int8_weight fbgemm_linear_int8_weight_fp32_activation _choose_qparams_per_tensor
     """,
     Rule(early=True),
 )
