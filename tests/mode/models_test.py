@@ -153,7 +153,9 @@ class ModelsTest(parameterized.TestCase):
 
     def test_plain_rnn_is_its_cell_in_a_loop(self):
         layer, cell, x = nn.RNN(200, 150), nn.RNNCell(200, 150), torch.randn(3, 2, 200)
-        nn.utils.vector_to_parameters(nn.utils.parameters_to_vector(layer.parameters()), cell.parameters())
+        nn.utils.vector_to_parameters(
+            nn.utils.parameters_to_vector(layer.parameters()), cell.parameters()
+        )
         with samebits.reproducible():
             assert_same(layer(x)[1][0], cell(x[2], cell(x[1], cell(x[0]))))
 

@@ -315,7 +315,7 @@ _RANDOM = """
     torch.randn(9, dtype=z.dtype, device=a.device).imag; torch.rand_like(z).real
     torch.randn_like(z).abs(); torch.rand(9, dtype=z.dtype, device=a.device).angle()
     torch.empty_like(z).uniform_(2, 3).imag; torch.empty_like(z).normal_(1, 2).imag
-    torch.normal(z, 2).real
+    torch.normal(z.detach(), 2).real
     sdpa(a, b, c, dropout_p=0.3); F.rrelu(a, training=True)
 """
 
