@@ -193,7 +193,7 @@ _COMPLEX = """
     torch.polar(z.imag, r); z.abs(); z.angle(); a.angle(); z.sgn(); z.conj_physical(); -z
     z.conj().resolve_conj(); z.conj().imag.resolve_neg(); z.clone().conj().imag.neg_()
     w.clone().conj().copy_(z); a.clone().neg_(); a.conj_physical(); a.to(z.dtype); (z * ties).bool()
-    z.to(torch.complex128).to(torch.complex64); z[0, 0, 0].item(); torch.cat([z, r, index])
+    z.to(torch.complex128).to(torch.complex64); z[0, 0, 0].item().imag; torch.cat([z, r, index])
     torch.where(a > 0, z, 0.25j); z.masked_fill(b > 0, 0.1 - 2j); F.pad(z, (1, 2), value=0.1)
     torch.full((2,), 0.1j, device=a.device); torch.linspace(1j, 3, 5, device=a.device)
     z + w; z.add(w[0], alpha=2j); z - r; z.clone().sub_(w); 1j - r; z * w; r * 0.3j; z / w; z / pos
