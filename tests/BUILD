@@ -8,7 +8,10 @@ package(
 
 samebits_py_library(
     name = "support",
-    srcs = ["bits.py"] + glob(["references/*.py"]),
+    srcs = [
+        "bits.py",
+        "ranks.py",
+    ] + glob(["references/*.py"]),
     deps = ["//python/samebits"],
 )
 

@@ -13,6 +13,7 @@ samebits_py_library(
         "models.py",
         "opinfo_agreement.py",
         "optimizers.py",
+        "parallel.py",
         "samples.py",
         "settings.py",
         "spy.py",

@@ -1,21 +1,17 @@
 """ShardedGradients, on real gloo processes over the loopback interface."""
 
-import datetime
-import multiprocessing
 import os
-import tempfile
-from pathlib import Path
 from unittest import mock
 
 import pytest
 import torch
-import torch.distributed as dist
 from absl.testing import parameterized
 from torch.utils.checkpoint import checkpoint
 
 import samebits
 from samebits.distributed import ShardedGradients
 from tests import bits
+from tests.ranks import bytes_sent, on_ranks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -40,44 +36,6 @@ def train(shards, seed=0):
     return samebits.fingerprint([losses, [each.grad for each in parameters]])
 
 
-def _serve(function, rank, ranks, store, pipe):
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    torch.set_num_threads(1)  # OpenMP's workers do not survive a fork.
-    timeout = datetime.timedelta(seconds=600)  # Far longer than the test waits.
-    dist.init_process_group("gloo", f"file://{store}", timeout, ranks, rank)
-    try:
-        pipe.send(function(rank))
-    except Exception as error:
-        pipe.send(error)
-
-
-def on_ranks(ranks, function):
-    """What function(rank) returns or raises in each of some processes. None for one that dies."""
-    context, processes, pipes = multiprocessing.get_context("fork"), [], []
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            for rank in range(ranks):
-                mine, theirs = context.Pipe(duplex=False)
-                arguments = function, rank, ranks, Path(folder, "store"), theirs
-                processes.append(context.Process(target=_serve, args=arguments))
-                processes[-1].start()
-                theirs.close()
-                pipes.append(mine)
-            return [_receive(pipe) for pipe in pipes]
-        finally:
-            for process in processes:
-                process.kill()
-                process.join()
-
-
-def _receive(pipe):
-    assert pipe.poll(60), "a rank hangs"
-    try:
-        return pipe.recv()
-    except EOFError:
-        return None
-
-
 class ProcessesTest(parameterized.TestCase):
     @parameterized.parameters(1, 2, 3, 4)
     def test_any_number_of_ranks_gives_the_same_bits(self, ranks):
@@ -92,12 +50,8 @@ class ProcessesTest(parameterized.TestCase):
         def bytes_written(_):
             weight = torch.ones(size, requires_grad=True)
             sharded = ShardedGradients([weight], shards)
-            # The kernel counts what gloo writes to its sockets.
-            written = lambda: int(Path("/proc/self/io").read_text().split()[3])  # noqa: E731
-            before = written()
-            sharded.backward(lambda _: samebits.sum(weight), torch.ones(shards))
-            dist.barrier()
-            return written() - before
+            loss = lambda _: samebits.sum(weight)  # noqa: E731
+            return bytes_sent(lambda: sharded.backward(loss, torch.ones(shards)))
 
         ring = 2 * (ranks - 1) / ranks * size * 4
         for found in on_ranks(ranks, bytes_written):

@@ -9,7 +9,8 @@ from samebits import _catalogue
 from samebits._cli.selftest import mismatches, to_torch
 from samebits._core import native
 from tests.bits import assert_same
-from tests.mode import models, samples, vision_models
+from tests.mode import models, parallel, samples, vision_models
+from tests.ranks import on_ranks
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -188,3 +189,9 @@ def _gradient_penalty(device):
 
 def test_second_derivatives_in_the_mode_equal_the_cpu():
     assert_same(_gradient_penalty("cuda"), _gradient_penalty("cpu"))
+
+
+@pytest.mark.parametrize(("backend", "ranks"), [("nccl", 1), ("gloo", 2)])
+def test_collectives_equal_the_cpu(backend, ranks):
+    found = on_ranks(ranks, parallel.on_one_gpu, backend, "spawn")
+    assert found == [parallel.trained_alone(ranks)] * ranks

@@ -62,11 +62,19 @@ def _is_called_by_torchs_step() -> bool:
     return frame is not None and frame.f_globals.get("__name__", "").startswith("torch.optim.")
 
 
+def _needs_torchs_step(param: Any) -> bool:
+    """A complex parameter does, and a DTensor whose gradient has yet to be sharded as it is."""
+    return param.grad is not None and (
+        param.is_complex()
+        or getattr(param, "placements", None) != getattr(param.grad, "placements", None)
+    )
+
+
 def _take(step: Callable[[Optimizer], None], optimizer: Optimizer, witness: Witness) -> bool:
     if (
         not _is_called_by_torchs_step()
         or any(group.get("differentiable") for group in optimizer.param_groups)
-        or any(param.is_complex() and param.grad is not None for param in _params(optimizer))
+        or any(map(_needs_torchs_step, _params(optimizer)))
     ):
         return False
     refuse_capture(any(group.get("capturable") for group in optimizer.param_groups))

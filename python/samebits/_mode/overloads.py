@@ -25,11 +25,15 @@ from samebits._mode.halves import Widened
 from samebits._mode.survey import Survey
 from samebits._torch import private
 
-# Outside ATen, these do no arithmetic.
-_COLLECTIVES = (
-    "broadcast allgather _allgather gather scatter alltoall send recv barrier monitored_barrier"
+if torch.distributed.is_available():
+    from samebits._mode import collectives
+
+# These only write their first argument.
+_SCATTERS = (
+    "c10d.reduce_scatter_",
+    "c10d._reduce_scatter_base_",
+    "c10d.reduce_scatter_tensor_coalesced_",
 )
-_FOREIGN = ("profiler.", *(f"c10d.{name}" for name in _COLLECTIVES.split()))
 
 # torch takes a TypeError from `x += y` to mean that Python should try `x = x + y`.
 _AUGMENTED = ("add", "sub", "mul", "div", "pow")
@@ -98,10 +102,10 @@ class Overload:
         rule = None
         if op.namespace == "aten":
             rule = TABLE.get(short) or TABLE.get(self._stem)
-        elif self.name.startswith(_FOREIGN):
+        elif op.namespace == "profiler":
             rule = Rule(moves=True)
-        elif self.name in ("c10d.allreduce_", "c10d.reduce_"):
-            rule = Rule(integers=True)
+        elif torch.distributed.is_available():
+            rule = collectives.rule_of(self.name)
         is_early = rule is not None and rule.early
         self.pieces = None if is_early else _pieces_of(op)
         self.rule = rule = None if self.pieces else rule
@@ -130,6 +134,8 @@ class Overload:
 
             return refuse
 
+        if self.op.namespace != "aten":  # A collective, which writes its own results.
+            return run
         run = run.run if isinstance(run, Formula) else run
         takes_into = "into" in inspect.signature(run).parameters
         if in_half and not (rule.halves or rule.moves or isinstance(rule.run, Formula)):
@@ -226,7 +232,8 @@ class Overload:
         if self.rule is not None and self.rule.draws:
             return []
         named = [value for key, value in sorted(kwargs.items()) if key not in self.outs]
-        return [args[1:] if kwargs.get("beta") == 0 else args, named]
+        skips_first = kwargs.get("beta") == 0 or self.name in _SCATTERS
+        return [args[1:] if skips_first else args, named]
 
 
 overload_of = functools.cache(Overload)

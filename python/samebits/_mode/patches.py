@@ -108,6 +108,10 @@ def _patch_for_good() -> None:
     ):
         home = importlib.import_module(path)
         setattr(home, name, wrap(getattr(home, name)))
+    if torch.distributed.is_available():
+        from samebits._mode import collectives
+
+        collectives.follow_coalescing()
     for name in private.QUESTIONS_OF_FUSED_ATTENTION:
         if hasattr(private.NATIVE, name):
             setattr(private.NATIVE, name, _and_outside(getattr(private.NATIVE, name)))

@@ -26,7 +26,7 @@ _ADVICE = {
     "complex": "Keep the real and imaginary parts in real tensors",
     "sparse": "Use a dense tensor",
     "generator": "Use a generator on the CPU, which serves every device",
-    "c10d.": "Add the gradients with samebits.distributed.ShardedGradients",
+    "PREMUL_SUM": "Multiply and then use SUM, as FSDP's set_force_sum_reduction_for_comms does",
     "": "Write it in the operators that docs/coverage.md lists, or load its result from a file",
 }
 

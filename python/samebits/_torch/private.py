@@ -251,6 +251,17 @@ def autograd_function(name: str, forward: Any, backward: Any, jvp: Any = None) -
     return super(torch.autograd.Function, function).apply
 
 
+# ---- torch.distributed ----
+
+backend_of = _find("torch.distributed:ProcessGroup._get_backend")
+group_named = _find("torch._C._distributed_c10d:_resolve_process_group")
+register_work = _find("torch._C._distributed_c10d:_register_work")
+work_from_future = _find("torch._C._distributed_c10d:_create_work_from_future")
+# Between these two methods of a process group, NCCL holds its collectives back.
+COALESCING = "_start_coalescing", "_end_coalescing"
+for _method in COALESCING:
+    _find(f"torch.distributed:ProcessGroup.{_method}")
+
 # ---- Functions of torch's libraries, which the bindings call ----
 
 LIBRARY = _find("torch._C:__file__")

@@ -1,8 +1,7 @@
 """Gradients of a batch that is cut into a fixed number of shards."""
 
-import contextlib
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
 import torch
@@ -11,17 +10,10 @@ from torch import Tensor
 
 import samebits._torch.operators  # noqa: F401
 from samebits._core import native
-from samebits._core.errors import BadTypeError, BadValueError, Error
+from samebits._core.errors import BadTypeError, BadValueError
 from samebits.distributed import _tree
+from samebits.distributed._links import exchange
 from samebits.distributed._tree import Terms
-
-
-@contextlib.contextmanager
-def _exchange() -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        raise Error(f"ShardedGradients: another rank has died or fallen silent: {error}") from error
 
 
 class ShardedGradients:
@@ -83,7 +75,7 @@ class ShardedGradients:
         forms = repr([(each.dtype, each.shape, each.requires_grad) for each in every])
         mine = self._integers([self._shards, zlib.crc32(forms.encode())])
         found = [torch.empty_like(mine) for _ in range(self._ranks)]
-        with _exchange():
+        with exchange("ShardedGradients"):
             dist.all_gather(found, mine, self._group)
         if not all(torch.equal(each, mine) for each in found):
             raise BadValueError(
@@ -92,7 +84,7 @@ class ShardedGradients:
             )
         for parameter in every:
             values = parameter.detach().contiguous()
-            with _exchange():
+            with exchange("ShardedGradients"):
                 dist.broadcast(values, group=self._group, group_src=0)
             parameter.detach().copy_(values)
 
@@ -146,7 +138,7 @@ class ShardedGradients:
         seed = torch.randint(1 << 62, (), device="cpu")
         if self._ranks > 1:
             seed = seed.to(self._parameters[0].device)
-            with _exchange():
+            with exchange("ShardedGradients"):
                 dist.broadcast(seed, group=self._group, group_src=0)
         return int(seed)
 
@@ -192,7 +184,7 @@ class ShardedGradients:
         slices = [self._as_vector(each).view_as(total) for each in sums]
         sent = torch.stack(slices, 1).flatten(0, 1) if slices else total[:0]
         received = total.new_empty(len(order), total.shape[1])
-        with _exchange():
+        with exchange("ShardedGradients"):
             dist.all_to_all_single(
                 received,
                 sent,
@@ -202,7 +194,7 @@ class ShardedGradients:
             )
         known: dict[range, Terms] = {node: [row] for node, row in zip(order, received, strict=True)}
         (mine,) = _tree.add_up(range(self._shards), known.get)
-        with _exchange():
+        with exchange("ShardedGradients"):
             dist.all_gather(list(total), mine, self._group)
         return self._as_terms(total.flatten())
 

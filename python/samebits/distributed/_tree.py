@@ -4,7 +4,8 @@ An odd range's first half is the shorter. When a power of two of ranks divides t
 rank's shards are exactly one subtree.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from torch import Tensor
 
@@ -12,6 +13,8 @@ from samebits._core import native
 
 # Tensors that are each added up on their own. None adds nothing.
 Terms = list[Tensor | None]
+# Shard numbers, or a value for each.
+Node = TypeVar("Node", range, Sequence[Any])
 
 
 def shards_of(rank: int, ranks: int, shards: int) -> range:
@@ -19,7 +22,8 @@ def shards_of(rank: int, ranks: int, shards: int) -> range:
     return range(shards * rank // ranks, shards * (rank + 1) // ranks)
 
 
-def _halves(node: range) -> tuple[range, range]:
+def halves(node: Node) -> tuple[Node, Node]:
+    """A node's two children."""
     return node[: len(node) // 2], node[len(node) // 2 :]
 
 
@@ -29,7 +33,7 @@ def subtrees(node: range, within: range) -> list[range]:
         return []
     if within.start <= node.start and node.stop <= within.stop:
         return [node]
-    return [each for half in _halves(node) for each in subtrees(half, within)]
+    return [each for half in halves(node) for each in subtrees(half, within)]
 
 
 def add_up(node: range, value: Callable[[range], Terms | None]) -> Terms:
@@ -37,7 +41,7 @@ def add_up(node: range, value: Callable[[range], Terms | None]) -> Terms:
     known = value(node)
     if known is not None:
         return known
-    first, second = (add_up(half, value) for half in _halves(node))
+    first, second = (add_up(half, value) for half in halves(node))
     for i, (a, b) in enumerate(zip(first, second, strict=True)):
         first[i] = b if a is None else a if b is None else native.raw["add"](a, b)
         second[i] = None  # Its memory can serve the next sum.

@@ -41,6 +41,8 @@ def _check_parameter(name: str, param: Tensor, state: dict[str, Any]) -> None:
             continue
         if (found := (each.shape, each.dtype, each.device, each.layout)) != wanted:
             raise BadValueError(f"{name}: a parameter's {key} must be {wanted}, got {found}")
+        if getattr(each, "placements", None) != getattr(param, "placements", None):
+            raise BadValueError(f"{name}: a parameter's {key} must be sharded as it is")
 
 
 def with_gradients(optimizer: torch.optim.Optimizer) -> Iterator[tuple[Group, Tensor]]:
@@ -56,8 +58,13 @@ def with_gradients(optimizer: torch.optim.Optimizer) -> Iterator[tuple[Group, Te
     yield from found
 
 
+def _local(tensor: Any) -> Any:
+    """This rank's part of a DTensor, such as a parameter under FSDP."""
+    return tensor.to_local() if hasattr(tensor, "placements") else tensor
+
+
 def _update(operator: str, param: Tensor, state: list[Tensor | None], *options: Any) -> None:
-    native.raw[operator](param, param.grad, *state, *options, True)
+    native.raw[operator](*map(_local, (param, param.grad, *state)), *options, True)
     increment_version([param, *(each for each in state if each is not None)])
 
 
