@@ -23,6 +23,9 @@ _COMPILE = flags.DEFINE_bool("compile", True, "Whether torch.compile is among th
 _SCALING = flags.DEFINE_bool(
     "scaling", False, "Measures memory, growth and a second thread instead."
 )
+_RANKS = flags.DEFINE_integer(
+    "ranks", None, "Times collectives and DDP on this many processes instead.", lower_bound=2
+)
 _JSON = flags.DEFINE_string("json", None, "Where to write every figure.")
 _PLOT = flags.DEFINE_string("plot", None, "Where to draw the ratios, as .png or .svg.")
 
@@ -50,8 +53,11 @@ def _main(argv: list[str]) -> None:
     except re.error as error:
         raise app.UsageError(f"--filter is not a regular expression: {error}") from None
     _set_environment()
-    from benchmarks import measure, peers, report, run, scaling, second_thread
+    from benchmarks import collectives, measure, peers, report, run, scaling, second_thread
 
+    if _RANKS.value:
+        collectives.report(_RANKS.value, _ROUNDS.value)
+        return
     if _SCALING.value:
         scaling.report()
         if len(os.sched_getaffinity(0)) > 1:

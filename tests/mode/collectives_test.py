@@ -47,7 +47,7 @@ def test_pieces_change_nothing(monkeypatch):
 
 @contextlib.contextmanager
 def as_nccl():
-    """gloo in NCCL's place, with an all-to-all that can be held back, and takes any sizes."""
+    """Gloo in NCCL's place, with an all-to-all that can be held back, and takes any sizes."""
     held = []
 
     def all_to_all(received, sent, group):
@@ -116,7 +116,9 @@ def test_traffic_is_a_rings(ranks):
     @samebits.reproducible()
     def run(_):
         scatter = lambda: dist.reduce_scatter(share, list(x.chunk(ranks)))  # noqa: E731
-        return list(map(bytes_sent, (lambda: dist.all_reduce(x), scatter, lambda: dist.reduce(x, 0))))
+        return list(
+            map(bytes_sent, (lambda: dist.all_reduce(x), scatter, lambda: dist.reduce(x, 0)))
+        )
 
     for rank, found in enumerate(on_ranks(ranks, run)):
         shares = 2 * (ranks - 1), ranks - 1, ranks - (rank == 0)
@@ -135,7 +137,7 @@ def test_async_work_does_not_wait_for_the_other_ranks():
         z = functional.all_reduce(y, "sum", dist.group.WORLD)
         if rank == 0:
             assert not work.is_completed()
-            with pytest.raises(samebits.Error, match="has not ended after 0.01 s"):
+            with pytest.raises(samebits.Error, match=r"has not ended after 0\.01 s"):
                 work.wait(datetime.timedelta(milliseconds=10))
             dist.send(word, 1)
         dist.barrier()

@@ -35,7 +35,7 @@ def test_any_bucket_size_gives_the_reference(ranks, is_ragged):
     assert on_ranks(ranks, run) == [{expected}] * ranks
 
 
-@pytest.mark.parametrize("hook", [default_hooks.allreduce_hook, default_hooks.bf16_compress_hook])
+@pytest.mark.parametrize("hook", [default_hooks.allreduce_hook, default_hooks.fp16_compress_hook])
 def test_hooks(hook):
     exact = parallel.trained_alone(4)
     run = lambda _: {parallel.trained(hook=hook, bucket_cap_mb=size) for size in BUCKETS}  # noqa: E731

@@ -112,7 +112,9 @@ def _scatter_functional(x, op, is_async):
     if not is_async:
         return functional.reduce_scatter_tensor(x, op.lower(), 0, group).clone()
     parts = [x[:, :2].contiguous(), x[:, 2:].contiguous()]
-    return torch.cat(functional.reduce_scatter_tensor_coalesced(parts, op.lower(), [0, 0], group), 1)
+    return torch.cat(
+        functional.reduce_scatter_tensor_coalesced(parts, op.lower(), [0, 0], group), 1
+    )
 
 
 WHOLE = _all_reduce, _reduce, _coalesced, _functional

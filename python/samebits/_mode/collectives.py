@@ -192,7 +192,7 @@ def _scatter_tensor(out: Tensor, input: Tensor, *rest: Any) -> Any:
 
 
 def _barrier(tensor: Tensor, group: Any, *rest: Any) -> Any:
-    """gloo's own waits for the collectives before it."""
+    """Gloo's own waits for the collectives before it."""
     _links.drain(dist.ProcessGroup.unbox(group))
     return torch.ops.c10d.barrier.default(tensor, group, *rest)
 
