@@ -112,6 +112,7 @@ def test_fsdp_gives_the_reference(shape):
     assert on_ranks(ranks, lambda _: fully_sharded(shape)) == [expected] * ranks
 
 
+@pytest.mark.filterwarnings("ignore:Accessing the data pointer of FakeTensor")
 def test_fsdp_in_mixed_precision_with_clipping():
     policy = MixedPrecisionPolicy(torch.bfloat16, torch.float32)
 

@@ -134,8 +134,8 @@ class Overload:
 
             return refuse
 
-        if self.op.namespace != "aten":  # A collective, which writes its own results.
-            return run
+        if self.op.namespace != "aten" and rule.run:  # A collective writes its own results.
+            return rule.run
         run = run.run if isinstance(run, Formula) else run
         takes_into = "into" in inspect.signature(run).parameters
         if in_half and not (rule.halves or rule.moves or isinstance(rule.run, Formula)):
