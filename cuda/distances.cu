@@ -6,7 +6,7 @@ namespace samebits::cuda {
 namespace {
 
 template <class T>
-__global__ __launch_bounds__(kThreads) void measure(const __grid_constant__ DistancesJob job) {
+__global__ __launch_bounds__(kThreads, 1) void measure(const __grid_constant__ DistancesJob job) {
   const int64_t row = global_thread() / job.columns;
   const int64_t column = global_thread() % job.columns;
   if (row >= job.batch * job.rows) return;

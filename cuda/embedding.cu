@@ -17,7 +17,14 @@ __global__ __launch_bounds__(kThreads) void look_up(const __grid_constant__ Look
 
 void run(Context& context, const LookUpJob& job) {
   visit_word(job, [&]<class Word>(Word) {
-    launch(context, look_up<Word>, threads_for(job.rows * job.width), job);
+    if (job.table.column_stride != 1 || (job.width | job.table.row_stride) % kPack<Word> != 0 ||
+        !is_pack_aligned(job.table.data) || !is_pack_aligned(job.out)) {
+      return launch(context, look_up<Word>, threads_for(job.rows * job.width), job);
+    }
+    LookUpJob wide = job;
+    wide.width /= kPack<Word>;
+    wide.table.row_stride /= kPack<Word>;
+    launch(context, look_up<Pack<uint64_t>>, threads_for(wide.rows * wide.width), wide);
   });
 }
 

@@ -256,7 +256,7 @@ void multiply_as(Context& context, const Product& product) {
       case 0:
         GO(Tile<T, 128, 128, 16>, 1);
       case 1:
-        GO(Tile<T, 128, 256, 16, true>, 1);
+        GO(Tile<T, 128, 128, 16, true>, 1);
       case 2:
         GO(Tile<T, 128, 128, 8>, 1);
       case 3:

@@ -28,8 +28,8 @@ struct alignas(N * sizeof(T)) Pack {
   __device__ __forceinline__ void store(T* to) const { *reinterpret_cast<Pack*>(to) = *this; }
 
   // The first `count` elements, `stride` apart, and then zeros.
-  __device__ __forceinline__ static Pack load_some(const T* from, int64_t count,
-                                                   int64_t stride = 1) {
+  template <class Count>
+  __device__ __forceinline__ static Pack load_some(const T* from, Count count, int64_t stride = 1) {
     Pack pack;
     SAMEBITS_UNROLL for (int i = 0; i < N; ++i) pack.values[i] = i < count ? from[i * stride] : T{};
     return pack;
