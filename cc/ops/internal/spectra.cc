@@ -115,6 +115,7 @@ void decompose(Call& call, const TensorView& columns, const TensorView& values,
   const TensorView a = is_tall ? triangle_of(call, whole) : whole;
   const int64_t height = a.size(2);
   const TensorView right = call.scratch({count, size, size});
+  call.zero(right);  // Its reflections are later copied as whole rows.
   run_step(call, {count, size * size * height}, [&]<class T>(T) {
     return numerics::Bidiagonalize<T>{
         as(a), size, height, as(right), as(all_scales), as(call.scratch({count, 1, height}))};
