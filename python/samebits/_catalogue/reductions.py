@@ -62,6 +62,10 @@ def _long_norm(p: float, new: Inputs) -> tuple[Any, ...]:
     return new.uniform(2, 4500), p, (), False
 
 
+def _wide_norm(p: float, new: Inputs) -> tuple[Any, ...]:
+    return new.uniform(70, 260), p, (0,), False
+
+
 def _special_norm(p: float, dim: int, new: Inputs) -> tuple[Any, ...]:
     return _edges(new), p, (dim,), True
 
@@ -105,6 +109,9 @@ def cases() -> Iterator[Case]:
         for dim in (0, 1):
             yield Case("sum", dtype, f"edges, dim {dim}", partial(_special_sum, dim))
             yield Case("_nansum", dtype, f"edges, dim {dim}", partial(_special_sum, dim))
+        yield Case("_nansum", dtype, "wide columns", partial(_sum, "wide columns"))
+        for p in (1.0, 2.0, float("inf")):
+            yield Case("norm", dtype, f"p={p}, wide columns", partial(_wide_norm, p))
         yield Case("sum", dtype, "spread", lambda new: (spread(new.uniform(2, 9)), ()), sparse=True)
         for p in (1.0, 2.0, 2.5, float("inf")):
             yield Case("norm", dtype, f"p={p}", partial(_long_norm, p))
