@@ -2,7 +2,7 @@ load("//tools/rules:cc.bzl", "samebits_cc_test", "samebits_library", "samebits_s
 load("//tools/rules:cuda.bzl", "cuda_library", "cuda_ptx")
 load("//tools/rules:ptx_again.bzl", "ptx_again")
 load("//tools/rules:python.bzl", "pytest_test", "python_extension", "samebits_py_library")
-load(":emulator.bzl", "emulated_cc_test", "emulated_pytest_test")
+load(":emulator.bzl", "emulated_cc_test", "emulated_py_binary", "emulated_pytest_test")
 
 package(
     default_testonly = True,
@@ -22,6 +22,7 @@ samebits_library(
         "opcodes_arithmetic.cc",
         "opcodes_control.cc",
         "opcodes_memory.cc",
+        "traffic.cc",
     ],
     hdrs = [
         "buffer.h",
@@ -31,6 +32,7 @@ samebits_library(
         "kernel.h",
         "module.h",
         "opcodes.h",
+        "traffic.h",
     ],
     # It runs no slower than under -O3, and compiles sooner.
     copts = ["-O2"],
@@ -120,6 +122,11 @@ emulated_pytest_test(
 emulated_pytest_test(
     name = "training_test",
     srcs = ["training_test.py"],
+)
+
+emulated_py_binary(
+    name = "counts",
+    srcs = ["counts.py"],
 )
 
 cuda_library(

@@ -2,7 +2,7 @@
 
 load("//tools/rules:cc.bzl", "samebits_cc_test")
 load("//tools/rules:cuda.bzl", "cuda_ptx")
-load("//tools/rules:python.bzl", "pytest_test")
+load("//tools/rules:python.bzl", "pytest_test", "samebits_py_binary")
 
 def _reads(ptx, data = [], env = {}, **kwargs):
     paths = {"SAMEBITS_EMULATED_PTX": "$(rootpaths {})".format(ptx)}
@@ -22,5 +22,13 @@ def emulated_pytest_test(name, deps = [], **kwargs):
     pytest_test(
         name = name,
         deps = deps + [Label("//tests/emulator:gpu")],
+        **_reads(Label("//tests/emulator:shipped_ptx"), **kwargs)
+    )
+
+def emulated_py_binary(name, **kwargs):
+    """A program that does likewise, under `bazel run`."""
+    samebits_py_binary(
+        name = name,
+        deps = [Label("//tests/emulator:gpu")],
         **_reads(Label("//tests/emulator:shipped_ptx"), **kwargs)
     )

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "tests/emulator/traffic.h"
+
 #pragma GCC visibility push(default)
 
 namespace samebits::emulator {
@@ -30,6 +32,10 @@ std::map<std::string, std::map<int, int>> instruction_outcomes();
 
 // How often the host has waited for a device.
 int64_t synchronisations();
+
+// Counts the launches between these two calls, which then take several times as long.
+void start_counting();
+Traffic stop_counting();
 
 size_t live_allocations();
 

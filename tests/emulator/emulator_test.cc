@@ -102,6 +102,35 @@ TEST_F(Emulator, AgreesWithTheHostOnDivergentArithmetic) {
   EXPECT_EQ(out.values(), expected);
 }
 
+TEST_F(Emulator, CountsTheSectorsOfStridedReads) {
+  const OnDevice from(counting<int>(16 * kThreads));
+  const OnDevice<int> to(kThreads);
+  // A warp writes 4 sectors, and reads as many as the stride spreads it over.
+  for (const auto& [stride, read] : {std::pair(0, 1), {1, 4}, {2, 8}, {16, 32}}) {
+    start_counting();
+    launch(samples::copy, {}, from.data(), to.data(), stride);
+    const Traffic traffic = stop_counting();
+    EXPECT_EQ(traffic.blocks, 1);
+    EXPECT_EQ(traffic.sectors, 2 * (4 + read));
+    EXPECT_EQ(traffic.least_sectors, 2 * (4 + std::min(read, 4)));
+    EXPECT_EQ(traffic.bytes, 32 * (8 + (stride == 0 ? 1 : 2 * read)));
+  }
+}
+
+TEST(Meter, CountsBankConflicts) {
+  struct Request {
+    int gap, bytes, passes, least;
+  };
+  for (const Request& each : {Request{0, 4, 1, 1}, {4, 4, 1, 1}, {8, 4, 2, 1}, {128, 4, 32, 1}, {132, 4, 1, 1}, {16, 16, 4, 4}}) {
+    std::vector<uint64_t> addresses = counting<uint64_t>(32);
+    for (uint64_t& address : addresses) address *= each.gap;
+    Traffic traffic;
+    Meter(traffic).shared_request(addresses, each.bytes);
+    EXPECT_EQ(traffic.passes, each.passes) << each.gap;
+    EXPECT_EQ(traffic.least_passes, each.least) << each.gap;
+  }
+}
+
 TEST_F(Emulator, IndexesParametersLocalMemoryAndTablesThroughCalls) {
   samples::Table table = {};
   for (int i = 0; i < 100; ++i) table.values[i] = i * i;

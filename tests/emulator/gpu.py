@@ -14,6 +14,8 @@ from tests.emulator._producer import (
     launch_counts,
     live_allocations,
     set_multiprocessors,
+    start_counting,
+    stop_counting,
     synchronisations,
     take_findings,
 )
@@ -29,6 +31,8 @@ __all__ = [
     "launch_counts",
     "live_allocations",
     "set_multiprocessors",
+    "start_counting",
+    "stop_counting",
     "synchronisations",
     "take_findings",
     "upload",

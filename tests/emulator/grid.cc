@@ -37,11 +37,12 @@ uint32_t warps_in(Extent block) { return (block.count() + kWarpSize - 1) / kWarp
 
 }  // namespace
 
-Grid::Grid(const Kernel& kernel, const Launch& launch, Heap& heap, const Stream& stream)
+Grid::Grid(const Kernel& kernel, const Launch& launch, Heap& heap, const Stream& stream, Traffic* traffic)
     : kernel_(kernel),
       launch_(launch),
       heap_(heap),
       stream_(stream),
+      traffic_(traffic),
       launched_(tick()),
       synchronised_(launched_),
       now_(launched_) {}
@@ -82,6 +83,7 @@ uint32_t Grid::add_to_barrier(uint64_t address, uint32_t increment) {
 
 Block::Block(Grid& grid, uint32_t index, Lanes* registers) : grid_(grid), index_(index) {
   const Kernel& kernel = grid.kernel_;
+  if (grid.traffic_ != nullptr) meter_.emplace(*grid.traffic_);
   for (uint32_t i = 0; i < warps_in(grid.launch_.block); ++i) {
     warps_.emplace_back(*this, i * kWarpSize, registers + size_t{i} * kernel.registers);
   }
@@ -219,6 +221,7 @@ bool Warp::follow(Path path) {
     if (in.guard != kSink) active_ = lanes_where(in.guard) ^ (in.guard_negated ? path.lanes : 0);
     in.executed_by |= active_;
     in.skipped_by |= path.lanes & ~active_;
+    if (block_.meter_) block_.meter_->instruction();
     if (active_ == 0) continue;
     if (in.flow == Flow::kNext) {
       in.execute(in, *this);
@@ -262,17 +265,33 @@ Cursor::Cursor(Warp& warp, const Instruction& in, Operand base, size_t count, Us
       .now = grid_.now_,
       .launched = grid_.launched_,
       .horizon = {grid_.now_ + 1, std::max(block, warp.synchronised_), block, grid_.synchronised_}};
+  if (warp.block_.meter_) report_to(*warp.block_.meter_);
+}
+
+const Variable* Cursor::variable_at(uint64_t address) const {
+  const size_t index = (address >> Variable::kShift) - 1;
+  return index < grid_.kernel_.variables.size() ? &grid_.kernel_.variables[index] : nullptr;
+}
+
+void Cursor::report_to(Meter& meter) const {
+  std::vector<uint64_t> addresses;
+  warp_.for_each_lane([&](int lane) { addresses.push_back(address_of(lane)); });
+  const Variable* const variable = variable_at(addresses.front());
+  if (variable == nullptr) {
+    meter.global_request(addresses, count_, use_ == Use::kWrite || use_ == Use::kAtomic);
+  } else if (variable->space == Space::kShared) {
+    meter.shared_request(addresses, count_);
+  }
 }
 
 std::byte* Cursor::access(int lane) {
-  const uint64_t address = (base_[lane] + in_.offset) & in_.address_mask;
+  const uint64_t address = address_of(lane);
   if ((address & (count_ - 1)) != 0) {
     fail("misaligned: ", count_, " bytes at an address that is ", address % count_, " too high");
   }
   const uint32_t thread = warp_.first_thread_ + lane;
   by_.thread = warp_.block_.index_ << kThreadBits | thread;
-  const bool is_variable = (address >> Variable::kShift) - 1 < grid_.kernel_.variables.size();
-  return is_variable ? access_variable(address, thread) : access_heap(address);
+  return variable_at(address) != nullptr ? access_variable(address, thread) : access_heap(address);
 }
 
 std::byte* Cursor::access_heap(uint64_t address) {

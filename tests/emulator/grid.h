@@ -7,11 +7,13 @@
 #include <bit>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "tests/emulator/buffer.h"
 #include "tests/emulator/heap.h"
 #include "tests/emulator/kernel.h"
+#include "tests/emulator/traffic.h"
 
 namespace samebits::emulator {
 
@@ -33,7 +35,8 @@ class Block;
 
 class Grid {
  public:
-  Grid(const Kernel& kernel, const Launch& launch, Heap& heap, const Stream& stream);
+  // Adds to `traffic`, unless that is null.
+  Grid(const Kernel& kernel, const Launch& launch, Heap& heap, const Stream& stream, Traffic* traffic);
 
   // Runs every thread to its end. Throws Fault at the first finding.
   void run();
@@ -50,6 +53,7 @@ class Grid {
   Launch launch_;
   Heap& heap_;
   const Stream& stream_;
+  Traffic* traffic_;
   uint32_t launched_;
   uint32_t synchronised_;
   uint32_t now_;
@@ -142,6 +146,7 @@ class Block {
   // For each variable: none if it is read-only, one if shared, one for each thread if local.
   std::vector<std::vector<Buffer>> storage_;
   const Warp* running_ = nullptr;
+  std::optional<Meter> meter_;
 };
 
 // One instruction's way into memory: finds and checks what each lane addresses.
@@ -152,6 +157,9 @@ class Cursor {
   std::byte* access(int lane);
 
  private:
+  uint64_t address_of(int lane) const { return (base_[lane] + in_.offset) & in_.address_mask; }
+  const Variable* variable_at(uint64_t address) const;
+  void report_to(Meter& meter) const;
   std::byte* access_heap(uint64_t address);
   std::byte* access_variable(uint64_t address, uint32_t thread);
 

@@ -97,7 +97,7 @@ void Machine::launch(Function& function, const Launch& launch, const Stream& str
                   uint64_t{1} * resident * multiprocessors);
     }
     ++function.launches;
-    Grid(code, launch, heap, stream).run();
+    Grid(code, launch, heap, stream, traffic ? &*traffic : nullptr).run();
   } catch (const Fault& fault) {
     fail(fault.what(), "\n  in kernel ", demangle(function.name));
   }
@@ -139,6 +139,16 @@ std::map<std::string, std::map<int, int>> instruction_outcomes() {
 int64_t synchronisations() {
   const std::lock_guard lock(Machine::get().mutex);
   return Machine::get().synchronisations;
+}
+
+void start_counting() {
+  const std::lock_guard lock(Machine::get().mutex);
+  Machine::get().traffic.emplace();
+}
+
+Traffic stop_counting() {
+  const std::lock_guard lock(Machine::get().mutex);
+  return std::exchange(Machine::get().traffic, {}).value_or(Traffic{});
 }
 
 size_t live_allocations() {

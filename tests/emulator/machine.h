@@ -62,6 +62,7 @@ struct Machine {
   std::deque<Module> modules;
   std::vector<std::string> findings;
   int64_t synchronisations = 0;
+  std::optional<Traffic> traffic;
   int multiprocessors = 2;
 };
 

@@ -112,6 +112,16 @@ NB_MODULE(_producer, module) {
              return std::tuple(int{kDLCUDA}, array.view().device.device_id);
            })
       .attr("__dlpack_c_exchange_api__") = nb::capsule(&exchange_api, "dlpack_exchange_api");
+  nb::class_<Traffic>(module, "Traffic")
+      .def_ro("blocks", &Traffic::blocks)
+      .def_ro("instructions", &Traffic::instructions)
+      .def_ro("bytes", &Traffic::bytes)
+      .def_ro("sectors", &Traffic::sectors)
+      .def_ro("least_sectors", &Traffic::least_sectors)
+      .def_ro("passes", &Traffic::passes)
+      .def_ro("least_passes", &Traffic::least_passes);
+  module.def("start_counting", start_counting);
+  module.def("stop_counting", stop_counting);
   module.def("take_findings", take_findings);
   module.def("launch_counts", launch_counts);
   module.def("instruction_outcomes", instruction_outcomes);
