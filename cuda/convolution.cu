@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "samebits/cuda/split.h"
 #include "samebits/cuda/tile.cuh"
 #include "samebits/kernels/convolution.h"
 #include "samebits/kernels/memory.h"
@@ -18,7 +19,6 @@ using numerics::kGroup;
 using numerics::kLeaf;
 
 constexpr int kDims = Patches::kAxes - 1;
-constexpr int64_t kMostSums = int64_t{1} << 24;  // That wait in scratch memory.
 
 // A position, a tap or their sum. Coordinates wrap around, so one comparison finds any padding.
 struct Place {
@@ -345,32 +345,30 @@ Plan plan_of(const ConvolutionJob& job) {
 
 template <class T>
 void convolve(Context& context, const ConvolutionJob& job) {
-  constexpr int64_t kLeastLines = 8;  // That are worth a tile.
   const Plan whole = plan_of(job);
   const int64_t outputs = whole.groups * whole.m * whole.n;
   const auto tiles = [&](int tile) {
     return whole.groups * ceil_div(whole.m, tile) * ceil_div(whole.n, tile);
   };
-  const int64_t processors = multiprocessors();
-  const int64_t narrow = smaller(whole.m, whole.n);
-  void (*kernel)(Plan) = narrow < kLeastLines ? convolve_singly<T> : convolve_tiles<T, 64>;
-  int64_t blocks = narrow < kLeastLines ? threads_for(outputs).blocks : tiles(64);
+  constexpr double kSingleStep = 64 * kThreads;  // A block's, whose threads each walk and load.
+  void (*kernel)(Plan) = convolve_singly<T>;
+  int64_t blocks = threads_for(outputs).blocks;
+  Split best = split(blocks, kSingleStep, whole.k, outputs);
+  const auto consider = [&](void (*tiled)(Plan), int tile) {
+    const Split own = split(tiles(tile), step_of(tile, tile), whole.k, outputs);
+    if (own.cost >= best.cost) return;
+    kernel = tiled;
+    blocks = tiles(tile);
+    best = own;
+  };
+  consider(convolve_tiles<T, 64>, 64);
   // In float64, the leaf and group of the larger tile would not fit the registers.
-  if constexpr (sizeof(T) == 4) {
-    if (narrow > 64 && 4 * tiles(128) >= 3 * processors) {
-      kernel = convolve_tiles<T, 128>;
-      blocks = tiles(128);
-    }
-  }
+  if constexpr (sizeof(T) == 4) consider(convolve_tiles<T, 128>, 128);
 
-  constexpr int64_t kMostSpans = 65535;
-  const int64_t most = smaller(kMostSpans, kMostSums / outputs);
-  int64_t span = ceil_div(whole.k, kLeaf) <= most ? kLeaf : kGroup;
-  if (blocks >= 2 * processors || whole.k < 4 * kLeaf || ceil_div(whole.k, span) > most) {
-    // A tile's earlier groups wait in the result, which half precision would round.
-    if (whole.k <= kGroup || whole.result.storage == Storage::kPlain)
-      return launch(context, kernel, {blocks}, whole);
-    span = whole.k;
+  const int64_t span = best.span;
+  // A tile's earlier groups wait in the result, which half precision would round.
+  if (span == whole.k && (whole.k <= kGroup || whole.result.storage == Storage::kPlain)) {
+    return launch(context, kernel, {blocks}, whole);
   }
   const int64_t spans = ceil_div(whole.k, span);
   Scratch scratch(context, current_device());
@@ -401,7 +399,7 @@ void run(Context& context, const ConvolutionJob& job) {
   const bool waits =
       !job.over_positions && job.result.dtype != job.dtype && job.depth() > numerics::kGroup;
   const int64_t each = job.groups * job.rows() / samples * job.columns();
-  const int64_t count = waits ? larger(convolution::kMostSums / each, 1) : samples;
+  const int64_t count = waits ? larger(kMostSums / each, 1) : samples;
   ConvolutionJob part = job;
   for (int64_t first = 0; first < samples; first += count) {
     for (Patches* const patches : {&part.a, &part.result}) {

@@ -1,7 +1,6 @@
 // Products of strided matrices, a tile to a block. Earlier groups of a sum wait in the output.
-#include <cstdlib>
-
 #include "samebits/cuda/product.h"
+#include "samebits/cuda/split.h"
 #include "samebits/cuda/tile.cuh"
 #include "samebits/kernels/memory.h"
 #include "samebits/numerics/dot.h"
@@ -140,7 +139,7 @@ __device__ __forceinline__ void store_tile(const Product& p, int64_t pair, int64
         sum.values[l] = convert<Stored>(numerics::canonical(
             (convert<T>(sum.values[l]) + group[i][j + l]) + convert<T>(addend.values[l])));
       }
-      aligned&& inside >= Across::kRun ? sum.store(to) : sum.store_some(to, inside);
+      sum.store_some(to, inside, aligned);
     }
   }
 }
@@ -217,15 +216,32 @@ void in_spans(Context& context, const Product& product, int64_t span, const Laun
                span == kLeaf ? numerics::kLeavesPerGroup : 1});
 }
 
-int64_t count_tiles(const MatmulJob& job, int rows, int columns) {
-  return job.batch * ceil_div(job.m, rows) * ceil_div(job.n, columns);
+struct Choice {
+  void (*kernel)(Product) = nullptr;
+  Launch shape;
+  Split split = {};
+};
+
+template <class T, class A, class B>
+Choice cheapest_tile(const MatmulJob& job) {
+  Choice best;
+  const auto consider = [&]<class Tile, int Blocks>() {
+    const int64_t tiles = job.batch * ceil_div(job.m, Tile::kRows) * ceil_div(job.n, Tile::kColumns);
+    const Split own = split(tiles, step_of(Tile::kRows, Tile::kColumns), job.k, job.batch * job.m * job.n);
+    if (best.kernel != nullptr && best.split.cost <= own.cost) return;
+    best = {multiply_tiles<Tile, A, B, Blocks>, {tiles, 1, sizeof(Tile)}, own};
+  };
+  // In float64, the leaf and group of the largest tile would not fit the registers.
+  if constexpr (sizeof(T) == 4 && std::is_same_v<A, B>) {
+    consider.template operator()<Tile<T, 128, 128, 16>, 1>();
+  }
+  consider.template operator()<Tile<T, 64, 64, 16>, sizeof(T) == 4 ? 2 : 1>();
+  consider.template operator()<Tile<T, 32, 32, 32>, 2>();
+  return best;
 }
 
-// Takes the largest tile that fills the device and that the output mostly fills.
 template <class T, class A, class B>
 void multiply_as(Context& context, const Product& product) {
-  constexpr int64_t kMostSpans = 65535;
-  constexpr int64_t kMostSums = int64_t{1} << 24;
   const MatmulJob& job = product.job;
   if (smaller(job.m, job.n) <= kThin && job.k <= kMostSpans * kGroup) {
     const auto thin = [&](const Product& each, int64_t spans) {
@@ -233,57 +249,15 @@ void multiply_as(Context& context, const Product& product) {
     };
     return job.k > kGroup ? in_spans<T>(context, product, kGroup, thin) : thin(product, 1);
   }
-
-  const auto in_tiles = [&]<class Tile, int Blocks>(int64_t span) {
-    const auto launcher = [&](const Product& each, int64_t spans) {
-      launch(context, multiply_tiles<Tile, A, B, Blocks>,
-             {count_tiles(job, Tile::kRows, Tile::kColumns), spans, sizeof(Tile)}, each);
-    };
-    // A result in half precision cannot hold the earlier groups.
-    const bool waits = span < job.k || (job.k > kGroup && job.result != Storage::kPlain);
-    waits ? in_spans<T>(context, product, span, launcher) : launcher(product, 1);
+  Choice choice = cheapest_tile<T, A, B>(job);
+  const auto tiled = [&](const Product& each, int64_t spans) {
+    choice.shape.blocks_y = spans;
+    launch(context, choice.kernel, choice.shape, each);
   };
-  const int processors = multiprocessors();
-  const auto suits = [&](int tile) {
-    return 2 * smaller(job.m, job.n) > tile && 4 * count_tiles(job, tile, tile) >= 3 * processors;
-  };
-#define GO(...) return in_tiles.template operator()<__VA_ARGS__>(span)
-  int64_t span = job.k;
-  if constexpr (std::is_same_v<B, float>) {
-    const char* v = getenv("SB_TILE");
-    if (getenv("SB_SPLIT")) span = smaller(atoi(getenv("SB_SPLIT")), job.k);
-    switch (v ? atoi(v) : -1) {
-      case 0:
-        GO(Tile<T, 128, 128, 16>, 1);
-      case 1:
-        GO(Tile<T, 128, 128, 16, true>, 1);
-      case 2:
-        GO(Tile<T, 128, 128, 8>, 1);
-      case 3:
-        GO(Tile<T, 128, 256, 8, true>, 1);
-      case 4:
-        GO(Tile<T, 128, 64, 16, true>, 2);
-      case 5:
-        GO(Tile<T, 64, 64, 32>, 2);
-      case 6:
-        GO(Tile<T, 64, 64, 16>, 2);
-      case 7:
-        GO(Tile<T, 32, 32, 32>, 2);
-    }
-  }
-  // In float64, the leaf and group of the largest tile would not fit the registers.
-  if constexpr (sizeof(T) == 4 && std::is_same_v<A, B>) {
-    if (suits(128)) GO(Tile<T, 128, 128, 16>, 1);
-  }
-  if (suits(64)) GO(Tile<T, 64, 64, 16>, sizeof(T) == 4 ? 2 : 1);
-
-  // Too few tiles for a long k: work on the leaves in parallel.
-  const int64_t leaves = ceil_div(job.k, kLeaf);
-  if (count_tiles(job, 32, 32) < 2 * processors && leaves >= 4 && leaves <= kMostSpans &&
-      job.batch * job.m * job.n <= kMostSums / leaves) {
-    span = kLeaf;
-  }
-  GO(Tile<T, 32, 32, 32>, 2);
+  const int64_t span = choice.split.span;
+  // A result in half precision cannot hold the earlier groups.
+  const bool waits = span < job.k || (job.k > kGroup && job.result != Storage::kPlain);
+  waits ? in_spans<T>(context, product, span, tiled) : tiled(product, 1);
 }
 
 }  // namespace

@@ -40,6 +40,12 @@ struct alignas(N * sizeof(T)) Pack {
     }
   }
 
+  // In one access if it can be. nvcc would merge a plain store with those of the other branch.
+  __device__ __forceinline__ void store_some(T* to, int count, bool is_aligned) const {
+    if (is_aligned && count >= N) store(to);
+    store_some(to, is_aligned && count >= N ? 0 : count);
+  }
+
   T values[N];
 };
 

@@ -46,14 +46,34 @@ __global__ __launch_bounds__(kThreads) void join_runs(const __grid_constant__ Sc
   });
 }
 
+void drop_empty_runs(Scratch& scratch, ScatterPlan& plan) {
+  auto* const starts = static_cast<int64_t*>(scratch.take(Device::cpu(), 2 * plan.runs + 1, sizeof(int64_t)));
+  int64_t* const places = starts + plan.runs + 1;
+  int64_t kept = 0;
+  starts[0] = 0;
+  for (int64_t run = 0; run < plan.runs; ++run) {
+    if (plan.starts[run] == plan.starts[run + 1]) continue;
+    places[kept] = plan.places[run];
+    starts[++kept] = plan.starts[run + 1];
+  }
+  plan.runs = kept;
+  plan.starts = starts;
+  plan.places = places;
+}
+
 }  // namespace
 
 void run(Context& context, const ScatterJob& job) {
   Scratch scratch(context, current_device());
   ScatterPlan plan(scratch, job);
+  if (job.fills) {  // Most slots have no term, and need no thread.
+    run(context, ZeroJob{job.out, static_cast<size_t>(count_slots(plan) * job.rule.bytes)});
+    drop_empty_runs(scratch, plan);
+    if (plan.runs == 0) return;
+  }
   const auto upload = [&](const int64_t*& values, int64_t count) {
     auto* const copy = scratch.take<int64_t>(count);
-    if (count > 0) run(context, TransferJob{values, copy, count * sizeof(int64_t), false});
+    run(context, TransferJob{values, copy, count * sizeof(int64_t), false});
     values = copy;
   };
   upload(plan.order, plan.starts[plan.runs]);

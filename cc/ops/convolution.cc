@@ -62,10 +62,19 @@ void run(Call& call, const ConvolutionJob& job) {
   if (job.rows() > 0 && job.columns() > 0) call.run(job);
 }
 
+// A GPU's threads read along the channels, and would otherwise each touch a sector of their own.
+TensorView for_reading(Call& call, View weight) {
+  if (!call.device().is_cuda() || weight.stride(1) == 1 || weight.size(1) == 1) return weight;
+  TensorView copy = call.scratch(weight.shape, weight.dtype);
+  copy.strides = image_strides(weight.shape, /*channels_last=*/true);
+  call.copy(weight, copy);
+  return copy;
+}
+
 void make_coarse(Call& call, const ConvolutionShape& shape, View fine, View weight,
                  const void* bias, View coarse) {
   run(call, {call.dtype(), shape.groups, false, windows_of(fine, coarse, weight, shape),
-             filters_of(weight, shape.groups), pixels_of(coarse, shape.groups), bias});
+             filters_of(for_reading(call, weight), shape.groups), pixels_of(coarse, shape.groups), bias});
 }
 
 void make_weight(Call& call, const ConvolutionShape& shape, View fine, View coarse, View weight) {
@@ -108,7 +117,7 @@ void run_phases(Call& call, const ConvolutionShape& shape, const ConvolutionJob&
 void make_fine(Call& call, const ConvolutionShape& shape, View coarse, View weight,
                const void* bias, View fine) {
   if (fine.numel() == 0) return;
-  Patches filters = filters_of(weight, shape.groups);
+  Patches filters = filters_of(for_reading(call, weight), shape.groups);
   Axis& each = filters.axes[0];
   std::swap(each.stride, filters.channel_stride);
   each.size = each.positions = std::exchange(filters.channels, each.size);
