@@ -58,7 +58,7 @@ __global__ __launch_bounds__(kThreads,
   const auto weight = [&](int j) { return weights[j * job.a.column_stride]; };
   T* const out = job.out_row<T>(pair, row);
   bool is_wrong = job.k > kLeaf && is_skipped(weight(0));
-  _Pragma("unroll 1") for (int64_t column = lane_in_warp(); column < job.n; column += kWarpSize) {
+  SAMEBITS_ROLLED for (int64_t column = lane_in_warp(); column < job.n; column += kWarpSize) {
     is_wrong |= out[column] != out[column];
   }
   if (!__any_sync(~0U, is_wrong)) return;
@@ -67,14 +67,13 @@ __global__ __launch_bounds__(kThreads,
       span_in_warp(static_cast<int>(job.k), [&](int j) { return !is_skipped(weight(j)); });
   const auto end = static_cast<int>(span.first + span.size);
   const int64_t values = job.b.layout.offset(pair);
-  _Pragma("unroll 1") for (int64_t column = lane_in_warp(); column < job.n; column += kWarpSize) {
+  SAMEBITS_ROLLED for (int64_t column = lane_in_warp(); column < job.n; column += kWarpSize) {
     const auto leaves = static_cast<int>(ceil_div(span.size, kLeaf));
     out[column] = numerics::canonical(numerics::add_leaves<T>(leaves, [&](int leaf) {
       constexpr int kInFlight = 16;
       const int start = static_cast<int>(span.first) + leaf * kLeaf;
       T sum = 0;
-      _Pragma("unroll 1") for (int first = start; first < min(end, start + kLeaf);
-                               first += kInFlight) {
+      SAMEBITS_ROLLED for (int first = start; first < min(end, start + kLeaf); first += kInFlight) {
         T w[kInFlight];
         T v[kInFlight];
         visit_storage<T>(job.b_storage, [&]<class Stored>(Stored) {

@@ -37,8 +37,7 @@ __device__ __forceinline__ void judge_stretches(const Judge<P>& judge, const All
   }
   bool all = true;
   int64_t first = (int64_t{blockIdx.x} * kRounds * kThreads + threadIdx.x) * N;
-#pragma unroll 1
-  for (int round = 0; round < kRounds && first < judge.pairs.count; ++round) {
+  SAMEBITS_ROLLED for (int round = 0; round < kRounds && first < judge.pairs.count; ++round) {
     all &= all_close(first);
     first += kThreads * N;
   }
@@ -135,8 +134,7 @@ __global__ __launch_bounds__(kThreads) void summarise(const __grid_constant__ Su
     }
   }
   __shared__ Differences shared[kThreads];
-#pragma unroll 1
-  for (unsigned half = kThreads / 2; half > 0; half /= 2) {
+  SAMEBITS_ROLLED for (unsigned half = kThreads / 2; half > 0; half /= 2) {
     if (half <= threadIdx.x && threadIdx.x < 2 * half) shared[threadIdx.x] = found;
     __syncthreads();
     if (threadIdx.x < half) found.add(shared[threadIdx.x + half]);

@@ -284,9 +284,9 @@ __global__ __launch_bounds__(kThreads) void convolve_singly(const __grid_constan
   Walker b(p.b.depth, first);
   const T sum = numerics::add_leaves<T>(static_cast<int>(ceil_div(depth, kLeaf)), [&](int leaf) {
     T chain(0);
-    _Pragma("unroll 1") for (auto left =
-                                 static_cast<int>(smaller(depth - int64_t{leaf} * kLeaf, kLeaf));
-                             left > 0; --left) {
+    SAMEBITS_ROLLED for (auto left =
+                             static_cast<int>(smaller(depth - int64_t{leaf} * kLeaf, kLeaf));
+                         left > 0; --left) {
       T x[1], y[1];
       p.a.load(&a_line, 0, a.place, true, x);
       p.b.load(&b_line, 0, b.place, true, y);

@@ -35,8 +35,7 @@ struct Points {
 struct Team {
   template <class Body>
   __device__ __forceinline__ void each(int count, const Body& body) const {
-#pragma unroll 1
-    for (int i = member; i < count; i += size) body(i);
+    SAMEBITS_ROLLED for (int i = member; i < count; i += size) body(i);
   }
 
   int member;
@@ -91,8 +90,8 @@ template <class T>
 __device__ __forceinline__ void transform(const FourierJob& job, const Stages& stages, int place,
                                           Team team, Points<T>& from, Points<T>& to) {
   int joined = 1;
-#pragma unroll 1
-  for (int stage = stages.first; stage < stages.end; joined *= job.radices[stage++]) {
+  SAMEBITS_ROLLED for (int stage = stages.first; stage < stages.end;
+                       joined *= job.radices[stage++]) {
     visit_radix(job.radices[stage], [&](auto radix) {
       constexpr int kRadix = decltype(radix)::value;
       const int butterflies = stages.size / kRadix;
@@ -155,8 +154,7 @@ __global__ __launch_bounds__(kThreads,
   const Team team = {has_row ? static_cast<int>(threadIdx.x) % size : INT32_MAX, size};
   from.first += mine * block.pitch;
   Points<T> to = {from.first + block.rows * block.pitch, 1};
-#pragma unroll 1
-  for (int i = 0; i < job.step_count; ++i) {
+  SAMEBITS_ROLLED for (int i = 0; i < job.step_count; ++i) {
     const FourierStep& step = job.steps[i];
     if (step.kind == Kind::kStages) {
       transform(job, {0, job.stage_count, 1, job.size}, 0, team, from, to);

@@ -72,7 +72,7 @@ class Worker {
   template <class Formula, bool kUnrolled>
   __device__ __forceinline__ void step(const MapJob::Value& value) const {
     constexpr int kArity = Formula::kInputs + Formula::kScalars;
-    _Pragma("unroll 1") for (int turn = 0; turn * kApart < left_; ++turn) {
+    SAMEBITS_ROLLED for (int turn = 0; turn * kApart < left_; ++turn) {
       Pack<T> packs[kArity];
       SAMEBITS_UNROLL for (int i = 0; i < kArity; ++i) packs[i] = read(value.arguments[i], turn);
 #pragma unroll(kUnrolled ? kSize : 1)
@@ -106,7 +106,7 @@ class Worker {
         index, 0,
         [&](const int64_t (&starts)[kTurns]) {
           static_assert(kTurns == 2);
-          _Pragma("unroll 1") for (int turn = 0; turn < kTurns; ++turn) {
+          SAMEBITS_ROLLED for (int turn = 0; turn < kTurns; ++turn) {
             const int64_t start = turn == 0 ? starts[0] : starts[1];
             visit(turn, [&](const auto& pack, auto* data) { pack.store(data + start); });
           }
@@ -149,7 +149,7 @@ class Worker {
       }
       return whole(starts);
     }
-    _Pragma("unroll 1") for (int turn = 0; turn * kApart < left_; ++turn) {
+    SAMEBITS_ROLLED for (int turn = 0; turn * kApart < left_; ++turn) {
       const int64_t position = first + turn * kApart;
       int64_t offsets[kSize] = {layout.offset(position)};
       SAMEBITS_UNROLL for (int j = 1; j < kSize; ++j) {
@@ -174,7 +174,7 @@ __global__ __launch_bounds__(kThreads,
   extern __shared__ Pack<char, 16> memory[];
   const MapJob& job = map.job;
   const Worker<T> worker(map, reinterpret_cast<Pack<T>*>(memory));
-  _Pragma("unroll 1") for (int i = 0; i < job.value_count; ++i) {
+  SAMEBITS_ROLLED for (int i = 0; i < job.value_count; ++i) {
     const MapJob::Value& value = job.values[i];
     if (value.kind == Kind::kInput) worker.load(value);
     if (value.kind != Kind::kStep) continue;
@@ -182,7 +182,7 @@ __global__ __launch_bounds__(kThreads,
       if constexpr (kHasLong || !Formula::kIsLong) worker.template step<Formula, !kHasLong>(value);
     });
   }
-  _Pragma("unroll 1") for (int i = 0; i < job.tensor_count; ++i) {
+  SAMEBITS_ROLLED for (int i = 0; i < job.tensor_count; ++i) {
     if (job.tensors[i].is_output) worker.store(i);
   }
 }

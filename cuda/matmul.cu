@@ -226,8 +226,10 @@ template <class T, class A, class B>
 Choice cheapest_tile(const MatmulJob& job) {
   Choice best;
   const auto consider = [&]<class Tile, int Blocks>() {
-    const int64_t tiles = job.batch * ceil_div(job.m, Tile::kRows) * ceil_div(job.n, Tile::kColumns);
-    const Split own = split(tiles, step_of(Tile::kRows, Tile::kColumns), job.k, job.batch * job.m * job.n);
+    const int64_t tiles =
+        job.batch * ceil_div(job.m, Tile::kRows) * ceil_div(job.n, Tile::kColumns);
+    const Split own =
+        split(tiles, step_of(Tile::kRows, Tile::kColumns), job.k, job.batch * job.m * job.n);
     if (best.kernel != nullptr && best.split.cost <= own.cost) return;
     best = {multiply_tiles<Tile, A, B, Blocks>, {tiles, 1, sizeof(Tile)}, own};
   };

@@ -58,8 +58,7 @@ struct Walk {
                                          int inner = 0) const {
     Index rest[N];
     SAMEBITS_UNROLL for (int j = 0; j < N; ++j) rest[j] = first + j;
-#pragma unroll 1
-    for (int dim = inner; dim < rank; ++dim) {
+    SAMEBITS_ROLLED for (int dim = inner; dim < rank; ++dim) {
       const Axis axis = axes[dim];
       SAMEBITS_UNROLL for (int j = 0; j < N; ++j) {
         const Index outer = axis.size.divide(rest[j]);

@@ -28,7 +28,7 @@ __global__ __launch_bounds__(kThreads) void reduce_rows(const __grid_constant__ 
   if (layout.is_contiguous()) {
     constexpr int kInFlight = 16;
     value = Reduction::kStart;
-    _Pragma("unroll 1") for (int i = lane_in_warp(); i < count; i += kInFlight * kWarpSize) {
+    SAMEBITS_ROLLED for (int i = lane_in_warp(); i < count; i += kInFlight * kWarpSize) {
       const auto left = static_cast<int>(ceil_div(count - i, kWarpSize));
       const auto loaded = Pack<T, kInFlight>::load_some(input + begin + i, left, kWarpSize);
       SAMEBITS_UNROLL for (int j = 0; j < kInFlight; ++j) {
@@ -46,7 +46,8 @@ __global__ __launch_bounds__(kThreads) void reduce_rows(const __grid_constant__ 
 // A CUDA block for each block of rows of a few columns. Its threads form teams, each as wide as
 // those. Team t holds the lanes t, t + kTeams and so on, so it can begin the fold alone.
 template <class Reduction, class T, int kColumns>
-__global__ __launch_bounds__(kThreads, 2) void reduce_columns(const __grid_constant__ ReduceJob job) {
+__global__ __launch_bounds__(kThreads,
+                             2) void reduce_columns(const __grid_constant__ ReduceJob job) {
   constexpr int kTeams = kThreads / kColumns;
   constexpr int kHeld = numerics::kSumLanes / kTeams;
   constexpr int kInFlight = kHeld == 1 ? 32 : 8;
@@ -59,12 +60,12 @@ __global__ __launch_bounds__(kThreads, 2) void reduce_columns(const __grid_const
   const int64_t column = blockIdx.x % tiles * kColumns + place;
   const int64_t first = slab % blocks * kSumBlock;
   const int count = column < job.inner ? block_size(job.size, first) : 0;
-  const T* const input =
-      static_cast<const T*>(job.input.data) + (slab / blocks * job.size + first) * job.inner + column;
+  const T* const input = static_cast<const T*>(job.input.data) +
+                         (slab / blocks * job.size + first) * job.inner + column;
 
   T held[kHeld];
   for (T& each : held) each = Reduction::kStart;
-  _Pragma("unroll 1") for (int row = team; row < count; row += kInFlight * kTeams) {
+  SAMEBITS_ROLLED for (int row = team; row < count; row += kInFlight * kTeams) {
     const auto left = static_cast<int>(ceil_div(count - row, kTeams));
     const auto loaded =
         Pack<T, kInFlight>::load_some(input + row * job.inner, left, kTeams * job.inner);

@@ -121,7 +121,7 @@ class Row {
 
   template <class Body>
   __device__ __forceinline__ void each(const Body& body) const {
-    _Pragma("unroll 1") for (int64_t first = 0; first < size; first += numerics::kSumBlock) {
+    SAMEBITS_ROLLED for (int64_t first = 0; first < size; first += numerics::kSumBlock) {
       each_of(first, numerics::block_size(size, first), [&](const At& at, int) { body(at); });
     }
   }
@@ -153,7 +153,7 @@ class Row {
   // Calls body(at, where it starts among them) for this thread's share of `count` elements.
   template <class Body>
   __device__ __forceinline__ void each_of(int64_t first, int count, const Body& body) const {
-    _Pragma("unroll 1") for (int i = start(); i < count; i += step()) {
+    SAMEBITS_ROLLED for (int i = start(); i < count; i += step()) {
       body(At{first + i, stride_, count - i}, i);
     }
   }

@@ -40,14 +40,14 @@ __global__ __launch_bounds__(kThreads) void join_runs(const __grid_constant__ Sc
     const T* const line = static_cast<const T*>(plan.source) + work.source;
     T* const slot = static_cast<T*>(plan.out) + work.out + plan.places[work.run];
     T value = plan.rule.include_self ? *slot : line[plan.order[first]];
-#pragma unroll 1
-    for (int64_t i = first; i < end; ++i) value = join(value, line[plan.order[i]]);
+    SAMEBITS_ROLLED for (int64_t i = first; i < end; ++i) value = join(value, line[plan.order[i]]);
     *slot = value;
   });
 }
 
 void drop_empty_runs(Scratch& scratch, ScatterPlan& plan) {
-  auto* const starts = static_cast<int64_t*>(scratch.take(Device::cpu(), 2 * plan.runs + 1, sizeof(int64_t)));
+  auto* const starts =
+      static_cast<int64_t*>(scratch.take(Device::cpu(), 2 * plan.runs + 1, sizeof(int64_t)));
   int64_t* const places = starts + plan.runs + 1;
   int64_t kept = 0;
   starts[0] = 0;

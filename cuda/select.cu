@@ -274,7 +274,7 @@ __global__ __launch_bounds__(kThreads) void sort_tile(const __grid_constant__ So
   __shared__ Entry entries[kTile];
   const SelectJob& job = p.job;
   const auto for_each_position = [&](const auto& visit) {
-    _Pragma("unroll 1") for (auto i = static_cast<int>(threadIdx.x); i < kTile; i += kThreads) {
+    SAMEBITS_ROLLED for (auto i = static_cast<int>(threadIdx.x); i < kTile; i += kThreads) {
       const int64_t position = int64_t{blockIdx.x} * kTile + i;
       const int64_t row = position >> p.span_bits;
       visit(entries[i], row, position - (row << p.span_bits));

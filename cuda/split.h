@@ -40,8 +40,6 @@ inline Split split(int64_t tiles, double step, int64_t k, int64_t outputs) {
 }
 
 // The cost of a tile's step. A thread of a smaller tile reads more operands for each multiply-add.
-constexpr double step_of(int rows, int columns) {
-  return rows * columns + 48.0 * (rows + columns);
-}
+constexpr double step_of(int rows, int columns) { return rows * columns + 48.0 * (rows + columns); }
 
 }  // namespace samebits::cuda

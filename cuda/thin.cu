@@ -79,13 +79,13 @@ __global__ __launch_bounds__(kThreads, 2) void multiply_leaves(const __grid_cons
   const int64_t start = blockIdx.y * p.product.span;
   const auto depth = static_cast<int>(smaller(p.product.span, job.k - start));
 
-  _Pragma("unroll 1") for (int row = slot; row < rows; row += at_once) groups[row][place] = 0;
-  _Pragma("unroll 1") for (int first = 0; first < depth; first += at_once * kLeaf) {
-    _Pragma("unroll 1") for (int row = 0; row < rows; ++row) leaves[row][threadIdx.x] = 0;
+  SAMEBITS_ROLLED for (int row = slot; row < rows; row += at_once) groups[row][place] = 0;
+  SAMEBITS_ROLLED for (int first = 0; first < depth; first += at_once * kLeaf) {
+    SAMEBITS_ROLLED for (int row = 0; row < rows; ++row) leaves[row][threadIdx.x] = 0;
     const int end = has_column ? min(depth, first + (slot + 1) * kLeaf) : 0;
-    _Pragma("unroll 1") for (int k = first + slot * kLeaf; k < end; k += Run<T>::kSize) {
+    SAMEBITS_ROLLED for (int k = first + slot * kLeaf; k < end; k += Run<T>::kSize) {
       const Run<T> column(p.many, many + (start + k) * p.many.lines.column_stride, end - k);
-      _Pragma("unroll 1") for (int row = 0; row < rows; ++row) {
+      SAMEBITS_ROLLED for (int row = 0; row < rows; ++row) {
         const Matrix<const void>& lines = p.few.lines;
         const Run<T> line(p.few, few + row * lines.row_stride + (start + k) * lines.column_stride,
                           end - k);
@@ -97,7 +97,7 @@ __global__ __launch_bounds__(kThreads, 2) void multiply_leaves(const __grid_cons
       }
     }
     __syncthreads();
-    _Pragma("unroll 1") for (int row = slot; row < rows; row += at_once) {
+    SAMEBITS_ROLLED for (int row = slot; row < rows; row += at_once) {
       T group = groups[row][place];
       _Pragma("unroll 4") for (int i = place; i < kThreads; i += p.columns) group =
           group + leaves[row][i];
@@ -105,7 +105,7 @@ __global__ __launch_bounds__(kThreads, 2) void multiply_leaves(const __grid_cons
     }
     __syncthreads();
   }
-  _Pragma("unroll 1") for (int row = has_column ? slot : rows; row < rows; row += at_once) {
+  SAMEBITS_ROLLED for (int row = has_column ? slot : rows; row < rows; row += at_once) {
     const int64_t column = first_column + place;
     p.product.finish(blockIdx.y * job.batch + pair, p.is_transposed ? column : row,
                      p.is_transposed ? row : column, groups[row][place]);

@@ -157,7 +157,7 @@ __device__ __forceinline__ T sum_of_spans(const T* sums, int64_t gap, int count,
   constexpr int kInFlight = 8;
   T total = 0;
   T group = 0;
-  _Pragma("unroll 1") for (int first = 0; first < count; first += kInFlight) {
+  SAMEBITS_ROLLED for (int first = 0; first < count; first += kInFlight) {
     const auto loaded = Pack<T, kInFlight>::load_some(sums + first * gap, count - first, gap);
     SAMEBITS_UNROLL for (int i = 0; i < kInFlight; ++i) {
       const bool opens = ((first + i) & (per_group - 1)) == 0;

@@ -34,7 +34,7 @@ struct Layout {
   template <class Index>
   SAMEBITS_INLINE Index offset(Index position) const {
     Index sum = 0;
-    for (int dim = 0; dim < rank - 1; ++dim) {
+    SAMEBITS_ROLLED for (int dim = 0; dim < rank - 1; ++dim) {
       const auto size = static_cast<Index>(sizes[dim]);
       const Index outer = position / size;
       sum += (position - outer * size) * static_cast<Index>(strides[dim]);

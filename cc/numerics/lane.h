@@ -26,6 +26,13 @@
 #define SAMEBITS_UNROLL _Pragma("GCC unroll 32")
 #endif
 
+// For a loop of which nvcc would make several copies, to no gain.
+#if defined(__CUDA_ARCH__)
+#define SAMEBITS_ROLLED _Pragma("unroll 1")
+#else
+#define SAMEBITS_ROLLED
+#endif
+
 namespace samebits::numerics {
 
 template <class V>

@@ -20,13 +20,6 @@
 #include "samebits/numerics/dot.h"
 #include "samebits/numerics/lane.h"
 
-// nvcc would make several copies of such a loop, in which a step's time does not lie.
-#if defined(__CUDA_ARCH__)
-#define SAMEBITS_ROLLED _Pragma("unroll 1")
-#else
-#define SAMEBITS_ROLLED
-#endif
-
 namespace samebits::numerics {
 
 // Matrices of one shape. Their rows are contiguous, unless a step says otherwise.

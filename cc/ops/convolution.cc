@@ -73,8 +73,9 @@ TensorView for_reading(Call& call, View weight) {
 
 void make_coarse(Call& call, const ConvolutionShape& shape, View fine, View weight,
                  const void* bias, View coarse) {
-  run(call, {call.dtype(), shape.groups, false, windows_of(fine, coarse, weight, shape),
-             filters_of(for_reading(call, weight), shape.groups), pixels_of(coarse, shape.groups), bias});
+  run(call,
+      {call.dtype(), shape.groups, false, windows_of(fine, coarse, weight, shape),
+       filters_of(for_reading(call, weight), shape.groups), pixels_of(coarse, shape.groups), bias});
 }
 
 void make_weight(Call& call, const ConvolutionShape& shape, View fine, View coarse, View weight) {

@@ -82,7 +82,9 @@ def line(name, primitive, *arguments):
 
 def main(pattern=""):
     gpu.set_multiprocessors(MULTIPROCESSORS)
-    print("| Call | Launches | Blocks | Waits | Bytes | Sectors | Banks | Instructions, thousands |")
+    print(
+        "| Call | Launches | Blocks | Waits | Bytes | Sectors | Banks | Instructions, thousands |"
+    )
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for name, call in calls().items():
         if re.search(pattern, name):

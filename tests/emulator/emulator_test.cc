@@ -121,7 +121,12 @@ TEST(Meter, CountsBankConflicts) {
   struct Request {
     int gap, bytes, passes, least;
   };
-  for (const Request& each : {Request{0, 4, 1, 1}, {4, 4, 1, 1}, {8, 4, 2, 1}, {128, 4, 32, 1}, {132, 4, 1, 1}, {16, 16, 4, 4}}) {
+  for (const Request& each : {Request{0, 4, 1, 1},
+                              {4, 4, 1, 1},
+                              {8, 4, 2, 1},
+                              {128, 4, 32, 1},
+                              {132, 4, 1, 1},
+                              {16, 16, 4, 4}}) {
     std::vector<uint64_t> addresses = counting<uint64_t>(32);
     for (uint64_t& address : addresses) address *= each.gap;
     Traffic traffic;

@@ -37,7 +37,8 @@ uint32_t warps_in(Extent block) { return (block.count() + kWarpSize - 1) / kWarp
 
 }  // namespace
 
-Grid::Grid(const Kernel& kernel, const Launch& launch, Heap& heap, const Stream& stream, Traffic* traffic)
+Grid::Grid(const Kernel& kernel, const Launch& launch, Heap& heap, const Stream& stream,
+           Traffic* traffic)
     : kernel_(kernel),
       launch_(launch),
       heap_(heap),

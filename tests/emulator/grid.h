@@ -36,7 +36,8 @@ class Block;
 class Grid {
  public:
   // Adds to `traffic`, unless that is null.
-  Grid(const Kernel& kernel, const Launch& launch, Heap& heap, const Stream& stream, Traffic* traffic);
+  Grid(const Kernel& kernel, const Launch& launch, Heap& heap, const Stream& stream,
+       Traffic* traffic);
 
   // Runs every thread to its end. Throws Fault at the first finding.
   void run();

@@ -44,11 +44,8 @@ UNREACHABLE = {
     # nvcc unrolls these loops four times. One has seven turns at most, and the other always two.
     ("choose_in_block",): "for (int warp = 0; warp < warp_in_block(); ++warp)",
     ("sort_tile",): "for (auto i = static_cast<int>(threadIdx.x); i < kTile / 2;",
-    # So is this one, which then takes nine dims to repeat: 512 long rows, where a row is cut into
-    # pieces only if there are few. Other kernels repeat the same loop.
-    ("tally_piece", "collect_piece", "sort_step"): "for (int dim = 0; dim < rank - 1; ++dim)",
-    # And 512 rows that do not fit shared memory.
-    ("run_step",): "for (int dim = 0; dim < rank - 1; ++dim)",
+    # Only a matrix of more than a group of rows has a second level of sums.
+    ("run_team",): "SAMEBITS_ROLLED for (int level = 0;",
     # Weights of more than one group of leaves do not fit shared memory.
     ("forward_persistent", "backward_persistent"): "for (int first = 0; first < count; first +=",
     # These ask only for a packed sequence, whose schedule is always ragged.

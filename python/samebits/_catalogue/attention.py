@@ -29,6 +29,7 @@ _VARIANTS = {
     "causal": _Shape((2,), 150, 140, causal=True),
     "causal, more keys": _Shape((), 3, 7, causal=True),
     "padded": _Shape((3, 2), 5, 300, mask="padding"),
+    "padded, wide": _Shape((2, 2), 9, 140, 4, 37, mask="padding"),
     "long, padded": _Shape((2, 1), 1, 4300, 2, 2, mask="padding"),
     "three blocks": _Shape((), 8, 2 * 4096 + 700, 1, 1),  # Two add up alike in either order.
     "many queries": _Shape((), 4230, 2, 2, 1),

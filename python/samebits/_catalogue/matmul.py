@@ -68,6 +68,7 @@ _BATCHES: list[tuple[Shape, Shape]] = [
     ((3, 5, 7), (3, 7, 1)),
     ((3, 2, 600), (3, 600, 3)),
     ((2, 40, 70), (2, 70, 90)),
+    ((2, 1, 2, 9, 5), (2, 1, 5, 9)),
     ((0, 4, 7), (1, 7, 5)),
     ((3, 1, 4300), (3, 4300, 1)),
     ((5, 8300), (8300,)),
@@ -107,6 +108,7 @@ _HARD: dict[str, Callable[[Inputs], tuple[Any, ...]]] = {
     "underflowing": _underflowing,
     "subnormal": lambda new: (new.subnormal(4, 140), new.uniform(140, 18)),
     "specials": lambda new: tuple(new.spiked(new.uniform(*s), 40) for s in ((20, 9), (9, 35))),
+    "specials, few rows": lambda new: (new.spiked(new.uniform(8, 9), 9), new.uniform(9, 35)),
     "specials by leaf": lambda new: (new.spiked(new.uniform(9, 4200), 2000), new.uniform(4200, 3)),
     "spread": lambda new: (spread(new.uniform(2, 5, 2)), spread(new.uniform(2, 19))),
     "strided out": lambda new: (new.uniform(5, 6), new.uniform(6, 7), new.uniform(7, 5).T),
@@ -130,7 +132,13 @@ def _half_cases(dtype: str) -> Iterator[Case]:
     for layouts in [*_LAYOUTS, ("plain", "unaligned")]:
         build = partial(_product, (36, 37), (37, 68), layouts)
         yield Case("matmul", dtype, f"36x37x68 {' '.join(layouts)}", build)
-    for variant in ("subnormal", "specials", "specials by leaf", "strided out"):
+    for variant in (
+        "subnormal",
+        "specials",
+        "specials, few rows",
+        "specials by leaf",
+        "strided out",
+    ):
         yield Case("matmul", dtype, variant, _HARD[variant])
     for operator in ("matmul", "_unrounded_matmul"):
         for a, b in [
