@@ -94,7 +94,7 @@ def _pip_install() -> Counter[str]:
         return _count(
             _run(sys.executable, "-m", "venv", "--without-pip", folder)
             and _run(sys.executable, "-m", "pip", "--python", python, "install", source)
-            and _run(python, "-I", "-m", "samebits", "selftest", cwd=folder)
+            and _run(python, "-I", python.with_name("samebits"), "selftest", cwd=folder)
         )
 
 

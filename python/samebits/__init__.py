@@ -23,6 +23,7 @@ from samebits._functions.random import Generator, dropout, rand, randn
 from samebits._functions.ranges import arange, linspace
 from samebits._functions.rearrange import flip, roll
 from samebits._functions.reductions import mean, sum
+from samebits._mode.enabling import disable, enable
 from samebits._mode.reproducible import audit, reproducible
 
 __all__ = [
@@ -33,9 +34,11 @@ __all__ = [
     "audit",
     "convert",
     "cross_entropy",
+    "disable",
     "dropout",
     "elu",
     "embedding",
+    "enable",
     "erf",
     "exp",
     "expm1",

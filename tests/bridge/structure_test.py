@@ -27,7 +27,7 @@ LAYERS = [
     "nn optim testing distributed",
     "_convert _mode _catalogue _released",
     "_cli",
-    "__main__",
+    "__main__ _startup",
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
 

@@ -3,8 +3,11 @@ load("//tools/rules:python.bzl", "pytest_test", "samebits_py_library")
 package(default_testonly = True)
 
 samebits_py_library(
-    name = "saving",
-    srcs = ["saving.py"],
+    name = "support",
+    srcs = [
+        "running.py",
+        "saving.py",
+    ],
     deps = ["//tests:support"],
 )
 
@@ -12,7 +15,7 @@ samebits_py_library(
     pytest_test(
         name = source.removesuffix(".py"),
         srcs = [source],
-        deps = [":saving"],
+        deps = [":support"],
     )
     for source in glob(["*_test.py"])
 ]

@@ -30,9 +30,13 @@ _SOURCES = (
 )
 
 
+def _pyproject() -> StandardMetadata:
+    return StandardMetadata.from_pyproject(tomllib.loads(Path("pyproject.toml").read_text()))
+
+
 def _project() -> tuple[str, bytes]:
     """Returns `name-version` and the core metadata."""
-    project = StandardMetadata.from_pyproject(tomllib.loads(Path("pyproject.toml").read_text()))
+    project = _pyproject()
     return f"{project.name}-{project.version}", bytes(project.as_rfc822())
 
 
@@ -47,6 +51,8 @@ def _pack(folder: Path, files: dict[str, bytes], platform: str) -> Path:
             archive.writestr(name, content)
         archive.writestr(f"{release}.dist-info/METADATA", metadata)
         archive.writestr(f"{release}.dist-info/WHEEL", description)
+        scripts = "".join(f"{name} = {target}\n" for name, target in _pyproject().scripts.items())
+        archive.writestr(f"{release}.dist-info/entry_points.txt", f"[console_scripts]\n{scripts}")
     return path
 
 

@@ -94,6 +94,18 @@ for module in pkgutil.walk_packages(samebits.__path__, "samebits."):
     assert "samebits.nn" in _python(site, "-c", script).split()
 
 
+def test_the_command_runs_a_script_in_the_mode(site, distribution, tmp_path):
+    (entry,) = distribution.entry_points.select(group="console_scripts", name="samebits")
+    command = f"import sys, {entry.module} as module; sys.exit(module.{entry.attr}())"
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import samebits, torch; x = torch.rand(9); torch.manual_seed(0);"
+        "print(samebits.__file__, torch.equal(x, samebits.rand(9)))"
+    )
+    printed = _python(site, "-c", command, "run", script).split()
+    assert printed == [str(site / "samebits/__init__.py"), "True"]
+
+
 def test_selftest_passes(site):
     assert _python(site, "-m", "samebits", "selftest")
 

@@ -1,4 +1,4 @@
-"""Compares two checkpoints, tensor by tensor, or two audits, operator by operator."""
+"""Compares two checkpoints, tensor by tensor, two logs, step by step, or two audits."""
 
 import collections
 import dataclasses
@@ -12,6 +12,7 @@ import numpy as np
 from samebits._cli.checkpoints import files, folders
 from samebits._cli.checkpoints.values import Opaque, reading
 from samebits._cli.pairing import Found, Pair, Place, Walk, may_hold_tensors
+from samebits._cli.runs import comparing, logs
 from samebits._core.errors import Error
 from samebits._mode import audit
 from samebits.testing._comparing import Rule, differs
@@ -130,6 +131,21 @@ def _diff_audits(first: Any, second: Any, names: tuple[str, str]) -> int:
     return _DIFFERENT if parting else _SAME
 
 
+def _is_log(name: str) -> bool:
+    with reading(name):
+        return logs.is_log(Path(name)) and Path(name).stat().st_size > 0
+
+
+def _diff_logs(a: str, b: str) -> int:
+    parting, same, headers = comparing.compare_runs(Path(a), Path(b), (a, b))
+    if parting is None and same == 0:
+        raise Error(f"found no step that both {a} and {b} have")
+    print(parting.report if parting else f"{same} steps, all the same", *headers, sep="\n")
+    if parting is not None and not parting.is_an_end:
+        print(parting.advice())
+    return _DIFFERENT if parting else _SAME
+
+
 def _diff_checkpoints(loaded: list[Any], names: tuple[str, str], only_tensors: bool) -> int:
     report = _Report(only_tensors)
     are_folders = [isinstance(each, folders.Folder) for each in loaded]
@@ -153,6 +169,8 @@ def _diff_checkpoints(loaded: list[Any], names: tuple[str, str], only_tensors: b
 def diff(a: str, b: str, only_tensors: bool = False) -> int:
     """Prints how `a` differs from `b`, and returns what the Unix diff would."""
     try:
+        if _is_log(a) or _is_log(b):
+            return _diff_logs(a, b)
         loaded = [_load(a), _load(b)]
         if any(isinstance(each, audit.Audit) for each in loaded):
             return _diff_audits(loaded[0], loaded[1], (a, b))

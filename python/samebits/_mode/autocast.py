@@ -17,6 +17,7 @@ from samebits._core import native
 from samebits._core.errors import Error
 from samebits._lowerings.operands import HALVES
 from samebits._mode.overloads import Overload
+from samebits._mode.state import in_force
 from samebits._torch import private
 from samebits._torch.calls import SAVED_TYPES
 
@@ -174,7 +175,8 @@ def kernel(overload: Overload) -> Callable[..., Any]:
 
     def run(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         keys = keys.remove(_KEY)
-        if not private.is_key_included(_UPPER):  # An inference_mode has put a stale key back.
+        # An inference_mode has put a stale key back, or another thread has ended the mode.
+        if not private.is_key_included(_UPPER) or in_force() is None:
             return overload.op.redispatch(keys, *args, **kwargs)
         for key in _TORCHS.values():
             keys = keys.remove(key)

@@ -62,7 +62,7 @@ def enter(block: Block) -> None:
     THREAD.has_entered = True
     block.suspended = keys.resume()
     OPEN.append(block)
-    block.siblings.append(block)
+    block.siblings.insert(0 if block.is_lasting else len(block.siblings), block)
     _settle()
 
 

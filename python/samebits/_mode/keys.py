@@ -16,7 +16,7 @@ from samebits._lowerings.operands import HALVES, WORDS
 from samebits._lowerings.table import TABLE
 from samebits._mode import autocast, running, shortcuts
 from samebits._mode.overloads import Overload, falls_through, overload_named, overload_of
-from samebits._mode.state import THREAD
+from samebits._mode.state import THREAD, in_force
 from samebits._torch import private
 
 HAS_LOWER = private.is_idle_below_python(private.LOWER)
@@ -90,6 +90,8 @@ def _above_autograd(overload: Overload, kernel: Any) -> Callable[..., Any]:
             return overload.op.redispatch(keys.remove(_UPPER), *args, **kwargs)
         function = traced if private.is_tracing() and not writes else kernel
         if private.is_autocasting():
+            if in_force() is None:  # Another thread has ended the mode, so torch's policy holds.
+                return overload.op.redispatch(keys.remove(_UPPER), *args, **kwargs)
             return autocast.apply(overload, function, args, kwargs)
         return function(*args, **kwargs)
 

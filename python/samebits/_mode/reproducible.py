@@ -16,7 +16,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @functools.cache
-def _blocks(name: str) -> Any:
+def import_blocks(name: str) -> Any:
+    """The module that enters and leaves blocks, and needs torch."""
     with LOCK:  # A fork in the middle of an import would leave the child half a module.
         try:
             importlib.import_module("torch")
@@ -32,7 +33,7 @@ class _Block(contextlib.AbstractContextManager[None]):
         self._entered: dict[Block, None] = {}
 
     def __enter__(self) -> None:
-        blocks = _blocks("reproducible" if self._record is None else "audit")
+        blocks = import_blocks("reproducible" if self._record is None else "audit")
         block = blocks.new(self._strict, self._record)
         self._entered[block] = None
         try:
@@ -44,7 +45,7 @@ class _Block(contextlib.AbstractContextManager[None]):
     def _leave(self, kind: object, *_: object) -> None:
         entered = list(self._entered)
         for block in ([each for each in entered if each.siblings is THREAD.blocks] or entered)[-1:]:
-            _blocks("reproducible").leave(block, has_failed=kind not in (None, GeneratorExit))
+            import_blocks("reproducible").leave(block, has_failed=kind not in (None, GeneratorExit))
             del self._entered[block]
 
     # Ctrl-C can stop a Python function before its first line.
@@ -52,7 +53,7 @@ class _Block(contextlib.AbstractContextManager[None]):
 
     def __call__(self, function: Function) -> Function:
         """Runs a function inside a block, or a generator from each resumption to its `yield`."""
-        _blocks("reproducible")
+        import_blocks("reproducible")
         from samebits._torch.private import context_decorator
 
         if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
@@ -69,7 +70,8 @@ def reproducible(*, strict: bool = True) -> _Block:
 
     It covers forward, backward, initialisation, sampling, and the steps of torch's SGD, Adam and
     AdamW, in float32, float64, bfloat16 and float16, and under autocast. It holds for the calling
-    thread, and serves as a decorator too. docs/reproducible.md has its limits.
+    thread, and serves as a decorator too; `enable` and `samebits run` cover a whole program, with
+    its threads and processes. docs/reproducible.md has its limits.
 
     Args:
         strict: Whether an operator, dtype or option that is not covered is an error. If not, torch

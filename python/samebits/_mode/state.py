@@ -11,17 +11,19 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(eq=False)
 class Block:
-    """One entry into `reproducible()` or `audit`.
+    """One entry into `reproducible()` or `audit`, or one thread's part in `enable()`.
 
     Attributes:
         witness: Hears of each gap, and in an audit of each result.
         siblings: The open blocks of its thread.
+        is_lasting: Whether it stands for `enable()`.
         is_checked: Whether leaving has looked to see that the mode still held.
         suspended: Which dispatch keys were out of force at its entry, as they are within a gap.
     """
 
     witness: "Witness"
     siblings: list["Block"]
+    is_lasting: bool = False
     is_checked: bool = False
     suspended: tuple[bool, ...] = ()
 

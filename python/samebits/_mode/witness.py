@@ -78,7 +78,7 @@ class Witness:
     """Raises at a gap if `strict`, and otherwise warns of it once. With an audit, it lists it."""
 
     def __init__(self, strict: bool, audit: Audit | None) -> None:
-        self._strict = strict
+        self.strict = strict
         self.audit = audit
         self._seen: set[object] = set()
 
@@ -88,7 +88,7 @@ class Witness:
             return
         gap = Gap(operator, detail, _source())
         identity = (operator, detail) if self.audit is None else gap
-        if self._strict and self.audit is None:
+        if self.strict and self.audit is None:
             raise Error(
                 f"reproducible: {gap}. {_advice(gap)}. samebits.audit lists every gap, and"
                 " strict=False leaves them to torch"

@@ -230,6 +230,9 @@ _find(f"torch.optim.rmsprop:{SINGLE_TENSOR}rmsprop")
 DEVICES_OF_FOREACH = "_get_foreach_kernels_supported_devices"
 _find(f"torch.optim.optimizer:{DEVICES_OF_FOREACH}")
 
+# Every optimizer's step runs within a function with this code, which calls the hooks.
+CODE_OF_A_STEP = _find("torch.optim:Optimizer.profile_hook_step")(print).__code__
+
 # samebits.nn overrides these.
 for _method in ("_apply", "_load_from_state_dict", "_replicate_for_data_parallel"):
     _find(f"torch.nn:Module.{_method}")

@@ -1,0 +1,1 @@
+"""`samebits run` and `samebits check`, and the logs of their steps."""
