@@ -109,7 +109,11 @@ def _contest(maker: Maker, shape: tuple[int, ...], backward: bool, device: str) 
     call = maker(x)
     grad = torch.randn_like(call()) if backward else None
     way = (lambda: torch.autograd.grad(call(), x, grad)) if backward else call
-    return Contest(samebits.reproducible()(way), {"torch": way})
+    # Both sides' logarithms reach −600, which leaves this gradient under four digits.
+    check = partial(torch.testing.assert_close, expected=way(), rtol=0, atol=1e-6)
+    return Contest(
+        samebits.reproducible()(way), {"torch": way}, check if maker is _ctc and backward else None
+    )
 
 
 def rows(device: str) -> Iterator[Row]:

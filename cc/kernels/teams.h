@@ -17,7 +17,7 @@ using TeamStep =
     OneOf<numerics::Substitute, numerics::CholeskyBlock, numerics::LuPanel, numerics::ExchangeRows,
           numerics::Ldl, numerics::LdlSolve, numerics::QrPanel, numerics::TakeTriangle,
           numerics::SpellOut, numerics::Tridiagonalize, numerics::Bidiagonalize, numerics::Rescale,
-          numerics::Diagonalize, numerics::Orient>;
+          numerics::SetIdentity, numerics::Diagonalize, numerics::Orient>;
 
 // A matrix has one team, or one for each kColumns columns of a step that treats those alike.
 struct Teams {

@@ -33,11 +33,32 @@ struct Rescale {
   T* units;
 };
 
-// One side's vectors.
+template <class T, class Team>
+SAMEBITS_INLINE void set_axis(const Team& team, T* row, int64_t axis, int64_t count) {
+  team.each_index(count, [&](int64_t j) { row[j] = j == axis ? T{1} : T{0}; });
+}
+
+template <class T>
+struct SetIdentity {
+  template <class Team>
+  SAMEBITS_INLINE void operator()(const Team& team) const {
+    team.each_row(rows, [&](int64_t i, const auto& part) {
+      set_axis(part, matrices.of(team.matrix).row(i), i, columns);
+    });
+  }
+
+  Stack<T> matrices;
+  int64_t rows;
+  int64_t columns;
+};
+
+// One side's vectors. The rotations start from the product of that side's reflections. On an
+// identity matrix, they would make subnormal numbers, which are slow.
 template <class T>
 struct Vectors {
-  Stack<T> room;  // (size, size)
-  Stack<T> out;   // Those rows in order, within an identity matrix of the sizes below.
+  Stack<T> basis;  // That product's first min(rows, length) vectors, which are overwritten.
+  int64_t length = 0;
+  Stack<T> out;  // Those rows in order, within an identity matrix of the sizes below.
   int64_t rows = 0;
   int64_t columns = 0;
 };
@@ -55,60 +76,59 @@ struct Diagonalize {
     double* const e = band.of(team.matrix).row(1);
     team.each_index(size, [&](int64_t i) { d[i] = diagonal.of(team.matrix)(0, i); });
     team.each_index(size - 1, [&](int64_t i) { e[i] = beside.of(team.matrix)(0, i); });
-    SAMEBITS_ROLLED for (int side = 0; side < sides; ++side) {
-      const Stack<T> z = vectors[side].room.of(team.matrix);
-      team.each_row(size, [&](int64_t i, const auto& part) { set_axis(part, z.row(i), i, size); });
-    }
     const bool converged = iterate(team, d, e);
     const T unit = units[team.matrix];
     team.alone([&] { info[team.matrix] = unit > 0 ? (converged ? 0 : 1) : -1; });
     write_in_order(team, d, unit);
   }
 
-  template <class Team>
-  SAMEBITS_INLINE static void set_axis(const Team& team, T* row, int64_t axis, int64_t count) {
-    team.each_index(count, [&](int64_t j) { row[j] = j == axis ? T{1} : T{0}; });
-  }
-
+  // A round of sweeps reaches the vectors at once, so that a few of their columns stay in the
+  // cache.
   template <class Team>
   SAMEBITS_INLINE bool iterate(const Team& team, double* d, double* e) const {
     const Stack<T> kept = rotations.of(team.matrix);
-    Swept& shared = swept[team.matrix];
+    Swept* const done = swept + team.matrix * round;
     Iteration<T> iteration(d, e, size);
-    Swept last;
+    bool goes_on = true;
     int64_t sweeps_left = kSweepsForEach * size;
     do {
       team.alone([&] {
-        const Band b = iteration.next(shared);
-        if (b.last == 0) return;
-        if (is_symmetric) return sweep_symmetric(b, kept.row(0));
-        // A bidiagonal matrix that is read backwards is transposed.
-        sweep_bidiagonal(b, kept.row(b.step < 0), kept.row(b.step > 0));
+        SAMEBITS_ROLLED for (int64_t i = 0; i < round; ++i) {
+          const Band b = iteration.next(done[i]);
+          if (b.last == 0) continue;
+          // A bidiagonal matrix that is read backwards is transposed.
+          is_symmetric
+              ? sweep_symmetric(b, kept.row(2 * i))
+              : sweep_bidiagonal(b, kept.row(2 * i + (b.step < 0)), kept.row(2 * i + (b.step > 0)));
+        }
       });
-      last = shared;
+      goes_on = done[round - 1].count > 0;
       SAMEBITS_ROLLED for (int side = 0; side < sides; ++side) {
-        rotate(team, vectors[side].room.of(team.matrix), kept.row(side), last);
+        team.each(vectors[side].length,
+                  [=, z = vectors[side].basis.of(team.matrix), count = round](auto at) {
+                    SAMEBITS_ROLLED for (int64_t i = 0; i < count; ++i) {
+                      rotate(at, z, kept.row(2 * i + side), done[i]);
+                    }
+                  });
       }
-      sweeps_left = last.count > 0 ? sweeps_left - 1 : 0;
+      sweeps_left = goes_on ? sweeps_left - round : 0;
     } while (sweeps_left > 0);
-    return last.count == 0;
+    return !goes_on;
   }
 
-  template <class Team>
-  SAMEBITS_INLINE void rotate(const Team& team, const Stack<T>& z, const T* pairs,
-                              Swept rows) const {
-    team.each(size, [=, first = z.row(rows.first), step = rows.step * z.row_stride](auto at) {
-      T* row = first;
-      auto x = at.load(row);
-      for (int64_t k = 0; k < rows.count; ++k, row += step) {
-        const T cosine = pairs[2 * k];
-        const T sine = pairs[2 * k + 1];
-        const auto y = at.load(row + step);
-        at.store(fma(at(cosine), x, at(sine) * y), row);
-        x = fma(at(-sine), x, at(cosine) * y);
-      }
-      at.store(x, row);
-    });
+  template <class At>
+  SAMEBITS_INLINE static void rotate(At at, const Stack<T>& z, const T* pairs, Swept rows) {
+    const int64_t step = rows.step * z.row_stride;
+    T* row = z.row(rows.first);
+    auto x = at.load(row);
+    for (int64_t k = 0; k < rows.count; ++k, row += step) {
+      const T cosine = pairs[2 * k];
+      const T sine = pairs[2 * k + 1];
+      const auto y = at.load(row + step);
+      at.store(fma(at(cosine), x, at(sine) * y), row);
+      x = fma(at(-sine), x, at(cosine) * y);
+    }
+    at.store(x, row);
   }
 
   template <class Team>
@@ -130,10 +150,11 @@ struct Diagonalize {
       team.each_row(v.rows, [&](int64_t i, const auto& part) {
         T* const to = v.out.of(team.matrix).row(i);
         set_axis(part, to, i, v.columns);
-        if (i >= size) return;
-        const T* const row = v.room.of(team.matrix).row(from[i]);
-        const T sign = side == 1 && d[from[i]] < 0 ? T{-1} : T{1};
-        part.each(size, [&](auto at) { at.store(at.load(row) * at(sign), to); });
+        if (i >= v.length) return;
+        const int64_t source = from[i < size ? i : 0];
+        const T* const row = v.basis.of(team.matrix).row(i < size ? source : i);
+        const T sign = select((side == 1) & (d[source] < 0), T{-1}, T{1});
+        part.each(v.length, [&](auto at) { at.store(at.load(row) * at(sign), to); });
       });
     }
   }
@@ -150,7 +171,8 @@ struct Diagonalize {
 
   // Room.
   Stack<double> band;  // (2, size)
-  Stack<T> rotations;  // (2, 2 · size)
+  int64_t round;       // How many sweeps the next two hold. No result depends on it.
+  Stack<T> rotations;  // (2 · round, 2 · size), with the sides in turn.
   Swept* swept;
   int32_t* order;
 };

@@ -62,6 +62,16 @@ def test_indices_beyond_the_last_bag_do_not_count():
         assert_same(bag(5), bag(3))
 
 
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+def test_without_offsets_there_are_no_bags(mode):
+    index, table = torch.arange(3), torch.randn(3, 2)
+    with samebits.reproducible():
+        found = with_gradients(
+            lambda w: functional.embedding_bag(index, w, index[:0], mode=mode), table
+        )
+    assert_same(found, [torch.zeros(0, 2), torch.zeros(3, 2)])
+
+
 @pytest.mark.parametrize("p", [0, 0.5, 1, 2, 3, math.inf])
 def test_a_distance_is_a_norm_at_any_scale(p):
     x = torch.randn(9, 40) * torch.tensor([1, 1, 1e30, 1e-30, 1e-30, 1, 1, 1, 1])[:, None]
@@ -146,6 +156,7 @@ def test_equal_extremes_share_a_gradient():
         ("torch.segment_reduce(x, 'sum', lengths=ints(1, 1))", ValueError, "add up to 3"),
         ("torch.segment_reduce(x, 'sum', offsets=ints(0, 4))", ValueError, r"within \[0, 3\]"),
         ("x.index_reduce_(0, ints(0, 1, 3), x + 1, 'prod', include_self=False)", IndexError, "3"),
+        ("torch.cdist(x, x, -1)", ValueError, "p must be at least 0"),
         ("F.ctc_loss(x[:, None], ints(2), [3], [1])", ValueError, r"targets must lie in \[0, 2\)"),
         ("F.ctc_loss(x[:, None], ints(1), [4], [1])", ValueError, r"input_lengths must lie in"),
         ("F.ctc_loss(x[:, None], ints(1, 1), [3], [1])", ValueError, "one run of 1 labels"),

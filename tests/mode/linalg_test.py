@@ -157,6 +157,19 @@ def test_a_rank_deficient_system_has_the_shortest_solution():
     torch.testing.assert_close(ours(linalg.pinv, a) @ b, stock.solution)
 
 
+@pytest.mark.parametrize("shape", [(9, 4), (4, 9)])
+def test_least_squares_chooses_its_method_for_each_matrix(shape):
+    u, _, vh = linalg.svd(random(5, *shape, dtype=torch.float64), full_matrices=False)
+    values = torch.ones(5, 1, 4, dtype=torch.float64)
+    values[:, 0, -1] = torch.tensor([1, 1e-2, 1.1e-3, 0.9e-3, 0])
+    a, b = u * values @ vh, random(5, shape[0], 2, dtype=torch.float64)
+    found = ours(linalg.lstsq, a, b, 1e-3)
+    assert found.rank.tolist() == [4, 4, 4, 3, 3]
+    torch.testing.assert_close(found.solution, linalg.pinv(a, rtol=1e-3) @ b)
+    for i, driver in enumerate(["gels", "gels", "gelsd", "gelsd", "gelsd"]):
+        assert_same(found.solution[i], ours(linalg.lstsq, a[i], b[i], 1e-3, driver=driver).solution)
+
+
 @DTYPES
 def test_exponentials_of_every_size_of_norm(dtype):
     angles = torch.tensor([0, 1e-20, 0.9, 1.1, 7, 100], dtype=dtype)

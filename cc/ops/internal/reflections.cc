@@ -78,18 +78,6 @@ class Reflector {
   TensorView change_;
 };
 
-// With `is_upper`, x has zeros below its diagonal, which Q's later reflections leave alone.
-void reflect_stack(Call& call, const TensorView& stored, const TensorView& scales,
-                   const TensorView& x, bool transposed, bool is_upper) {
-  const int64_t size = scales.size(2);
-  const int64_t panels = ceil_div(size, kReflections);
-  const Reflector reflector(call, size, x);
-  for (int64_t i = 0; i < panels; ++i) {
-    const Range own = panel_from((transposed ? i : panels - 1 - i) * kReflections, size);
-    reflector.apply(stored, scales, own, !transposed, x, is_upper && !transposed ? own.begin : 0);
-  }
-}
-
 Values qr(Context& context, View input) {
   Call call(context, "_qr");
   const TensorView a = matrices(call, "A", input);
@@ -111,7 +99,7 @@ Tensor reflect(Context& context, View reflections, View scales, View input, bool
   const TensorView factors = call.floating("tau", scales, batched(a, {size}));
   Tensor result = by_columns(call, x, x.size(-2), x.size(-1));
   call.copy(x, result);
-  reflect_stack(call, with_contiguous_rows(call, turned(a.narrow(-1, 0, size))),
+  multiply_by_q(call, with_contiguous_rows(call, turned(a.narrow(-1, 0, size))),
                 stacked(call, factors.unsqueeze(-2)), turned(stacked(call, result)), transposed,
                 is_upper);
   return result;
@@ -134,8 +122,14 @@ void factor_qr(Call& call, const TensorView& a, const TensorView& scales) {
 }
 
 void multiply_by_q(Call& call, const TensorView& stored, const TensorView& scales,
-                   const TensorView& x) {
-  reflect_stack(call, stored, scales, x, /*transposed=*/false, /*is_upper=*/false);
+                   const TensorView& x, bool transposed, bool is_upper) {
+  const int64_t size = scales.size(2);
+  const int64_t panels = ceil_div(size, kReflections);
+  const Reflector reflector(call, size, x);
+  for (int64_t i = 0; i < panels; ++i) {
+    const Range own = panel_from((transposed ? i : panels - 1 - i) * kReflections, size);
+    reflector.apply(stored, scales, own, !transposed, x, is_upper && !transposed ? own.begin : 0);
+  }
 }
 
 void declare_reflections(Primitives& all) {

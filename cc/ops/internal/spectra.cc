@@ -17,7 +17,7 @@ TensorView rescale(Call& call, const TensorView& a, bool is_symmetric) {
   return units;
 }
 
-// Without its first column, where reflections that start beside the diagonal do nothing.
+// Without its first column, so that its diagonal is what lay beside that.
 TensorView shifted(const TensorView& stack) { return stack.narrow(2, 1, stack.size(2) - 1); }
 
 // A tridiagonal or bidiagonal matrix.
@@ -28,11 +28,31 @@ struct Reduced {
   bool is_symmetric;
 };
 
-// `sides` has the stacks whose rows are to hold the vectors, if any.
+// Where one side's vectors start, and the stack whose rows are to hold them.
+struct Side {
+  TensorView basis;
+  TensorView out;
+};
+
+// The first vectors of a product of reflections, which leave the first `skipped` axes alone.
+Side side_of(Call& call, const TensorView& stored, const TensorView& scales, int64_t skipped,
+             const TensorView& out) {
+  const int64_t length = stored.size(2);
+  const int64_t rows = smaller(out.size(1), length);
+  const TensorView basis = spaced(call, out.size(0), rows, length);
+  run_step(call, {out.size(0), rows * length},
+           [&]<class T>(T) { return numerics::SetIdentity<T>{as(basis), rows, length}; });
+  multiply_by_q(call, stored.narrow(2, skipped, length - skipped), scales,
+                part(basis, {skipped, rows}, {skipped, length}), /*transposed=*/false,
+                /*is_upper=*/true);
+  return {basis, out};
+}
+
 void diagonalize(Call& call, const Reduced& a, const TensorView& values, const TensorView& info,
-                 std::span<const TensorView> sides) {
+                 std::span<const Side> sides) {
   const int64_t count = info.numel();
   const int64_t size = values.size(-1);
+  const int64_t round = smaller(size, int64_t{32});
   run_step(call, {count, 64 * size * size}, [&]<class T>(T) {
     numerics::Diagonalize<T> step = {.diagonal = as(a.diagonal),
                                      .beside = as(a.beside),
@@ -44,12 +64,12 @@ void diagonalize(Call& call, const Reduced& a, const TensorView& values, const T
                                      .sides = 0,
                                      .vectors = {},
                                      .band = as(call.scratch({count, 2, size}, DType::kFloat64)),
-                                     .rotations = as(call.scratch({count, 2, 2 * size})),
-                                     .swept = as(call.scratch({count, 3}, DType::kInt32)),
+                                     .round = round,
+                                     .rotations = as(call.scratch({count, 2 * round, 2 * size})),
+                                     .swept = as(call.scratch({count, round, 3}, DType::kInt32)),
                                      .order = as(call.scratch({count, size}, DType::kInt32))};
-    for (const TensorView& side : sides) {
-      step.vectors[step.sides++] = {as(spaced(call, count, size, size)), as(side), side.size(1),
-                                    side.size(2)};
+    for (const auto& [basis, out] : sides) {
+      step.vectors[step.sides++] = {as(basis), basis.size(2), as(out), out.size(1), out.size(2)};
     }
     return step;
   });
@@ -78,13 +98,11 @@ Values eigh(Context& context, View input, bool with_vectors) {
       return numerics::Tridiagonalize<T>{as(a), size, as(scales),
                                          as(call.scratch({a.size(0), 1, size}))};
     });
-    const TensorView z = with_vectors ? turned(stacked(call, vectors)) : TensorView();
+    const Side side =
+        with_vectors ? side_of(call, a, scales, 1, turned(stacked(call, vectors))) : Side();
     diagonalize(call, {diagonal_of(a), diagonal_of(shifted(a)), units, true}, values, info,
-                {&z, with_vectors ? 1U : 0U});
-    if (with_vectors) {
-      multiply_by_q(call, shifted(a), scales, shifted(z));
-      orient(call, z);
-    }
+                {&side, with_vectors ? 1U : 0U});
+    if (with_vectors) orient(call, side.out);
   }
   return pack(std::move(values), std::move(info), std::move(vectors));
 }
@@ -106,7 +124,7 @@ void decompose(Call& call, const TensorView& columns, const TensorView& values,
   const int64_t count = whole.size(0);
   const int64_t size = whole.size(1);
   // Most of a tall matrix's work then goes into matrix products.
-  const bool is_tall = whole.size(2) >= 2 * size && size > numerics::kReflections;
+  const bool is_tall = whole.size(2) >= 2 * larger(size, int64_t{numerics::kReflections});
   const TensorView all_scales = call.scratch({count, 3, size});
   const auto scales = [&](int64_t row, int64_t used) {
     return part(all_scales, {row, row + 1}, {0, used});
@@ -120,13 +138,13 @@ void decompose(Call& call, const TensorView& columns, const TensorView& values,
     return numerics::Bidiagonalize<T>{
         as(a), size, height, as(right), as(all_scales), as(call.scratch({count, 1, height}))};
   });
-  diagonalize(call, {diagonal_of(a), diagonal_of(shifted(right)), units, false}, values, info,
-              sides);
-  if (sides.empty()) return;
-  const TensorView& u = sides[0];
-  multiply_by_q(call, a, scales(0, size), is_tall ? part(u, {0, size}, {0, size}) : u);
-  if (is_tall) multiply_by_q(call, whole, scales(2, size), u);
-  multiply_by_q(call, shifted(right), scales(1, size - 1), shifted(sides[1]));
+  const Reduced reduced = {diagonal_of(a), diagonal_of(shifted(right)), units, false};
+  if (sides.empty()) return diagonalize(call, reduced, values, info, {});
+  const Side both[] = {side_of(call, a, scales(0, size), 0, sides[0]),
+                       side_of(call, right, scales(1, size - 1), 1, sides[1])};
+  diagonalize(call, reduced, values, info, both);
+  if (!is_tall) return;
+  multiply_by_q(call, whole, scales(2, size), sides[0], /*transposed=*/false, /*is_upper=*/false);
 }
 
 // The values, `info`, U and V. An empty matrix has no vectors but the axes, which are left out.

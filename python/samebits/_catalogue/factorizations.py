@@ -129,7 +129,8 @@ def _orthogonal() -> Iterator[tuple[str, str, Builder]]:
         for kind in (*_LAYOUTS[:3], *_HARD) if len(shape) == 4 else ["plain"]:
             yield "_eigh", f"{shape}, {kind}", _any(shape, kind, True)
     yield "_eigh", "(9, 9), values", _any((9, 9), "plain", False)
-    for shape in [first, *empty, (1, 1), (4, 1), (3, 2, 2), (2, 3, 7), (35, 34), (33, 70)]:
+    tall = [(33, 70), (2, 64, 3)]  # These go through QR.
+    for shape in [first, *empty, *tall, (1, 1), (4, 1), (3, 2, 2), (2, 3, 7), (35, 34)]:
         for kind in (*_LAYOUTS[:3], *_HARD) if shape == first else ["plain"]:
             yield "_svd", f"{shape}, {kind}", _any(shape, kind, True, False)
     for shape in (2, 3, 7), (7, 3), (66, 33), (3, 0):

@@ -18,7 +18,8 @@ _SUM, _MEAN, _MAX = range(3)  # ATen's modes.
 
 def _bounds(input: Tensor, offsets: Tensor, includes_last: bool) -> Tensor:
     """Where each bag starts, and where the last ends."""
-    return offsets if includes_last else torch.cat([offsets, offsets.new_full((1,), len(input))])
+    end = len(input) if len(offsets) else 0
+    return offsets if includes_last else torch.cat([offsets, offsets.new_full((1,), end)])
 
 
 def _bag_of_each(input: Tensor, offsets: Tensor) -> Tensor:

@@ -21,6 +21,8 @@ _PIECE = 1 << 19
 
 def _distances(a: Tensor, b: Tensor, p: float) -> Any:
     """From each row of `a` to each row of `b`, in batches of shape (batch, rows, width)."""
+    if not p >= 0:
+        raise BadValueError(f"cdist: p must be at least 0, got {p}")
     if p in _USUAL:
         return raw["_distances"](a, b, p)
     result = a.new_zeros(len(a), a.size(1), b.size(1))

@@ -28,8 +28,8 @@ EXACT_OUTS = frozenset(
     log_sigmoid_forward log_softmax matmul max min mm multinomial mv nan_to_num neg nonzero round
     scatter scatter_add scatter_reduce searchsorted sgn sign signbit softmax softplus sort topk
     trunc vdot where _log_softmax _softmax
-    cummax cummin frexp hardshrink heaviside histogram index_reduce isin kthvalue linalg_cross
-    median mode nanmedian renorm softshrink
+    complex cummax cummin frexp hardshrink heaviside histogram index_reduce isin kthvalue
+    linalg_cross median mode nanmedian polar renorm softshrink
     """.split()  # noqa: SIM905
 )
 

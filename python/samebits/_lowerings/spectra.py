@@ -7,7 +7,7 @@ from torch import Tensor
 
 from samebits._core.errors import BadValueError
 from samebits._core.native import raw
-from samebits._lowerings.formulas import Formula, where
+from samebits._lowerings.formulas import Formula, step, where
 from samebits._lowerings.matrices import (
     axes,
     by_columns,
@@ -96,12 +96,9 @@ def _pinv(
     return raw["matmul"](_over(v, values.unsqueeze(-2), counts.unsqueeze(-2)), u.mT)
 
 
-def _by_qr(a: Tensor, b: Tensor) -> Any:
-    """The least-squares solution, or the shortest one if `a` is wide. It must have full rank."""
-    is_wide, size = a.shape[-2] < a.shape[-1], min(a.shape[-2:])
-    stored, scales = raw["_qr"](a.mT if is_wide else a)
-    check_info("torch.linalg.lstsq", first_zero(diagonal(stored)))
-    stored = stored.expand(*b.shape[:-2], -1, -1)
+def _by_qr(stored: Tensor, scales: Tensor, b: Tensor, is_wide: bool) -> Any:
+    """The least-squares solution, or the shortest one from the QR of a wide matrix's transpose."""
+    size, stored = scales.shape[-1], stored.expand(*b.shape[:-2], -1, -1)
     scales, r = scales.expand(*b.shape[:-2], -1), stored[..., :size, :]
     if not is_wide:
         return substituted(r, raw["_reflect"](stored, scales, b, True, False)[..., :size, :], True)
@@ -110,12 +107,50 @@ def _by_qr(a: Tensor, b: Tensor) -> Any:
     return raw["_reflect"](stored, scales, x, False, False)
 
 
+def _by_svd(a: Tensor, b: Tensor, rcond: float) -> Any:
+    """The shortest least-squares solution, the rank and the singular values."""
+    values, u, v = _converged("linalg.lstsq", *raw["_svd"](a, True, False))
+    counts = _significant(values, 0, rcond)
+    weights = _over(raw["matmul"](u.mT, b), values.unsqueeze(-1), counts.unsqueeze(-1))
+    return raw["matmul"](v, weights), counts.sum(-1), values
+
+
+_is_below = Formula(lambda norm, of_inverse, rcond: norm * of_inverse * rcond < 0.5, torch.float64)
+
+
+def _has_full_rank(stored: Tensor, rcond: float) -> Any:
+    """Where that is sure. The Frobenius norms of R and its inverse bound the singular values."""
+    size = stored.shape[-1]
+    r = stored[..., :size, :].triu()
+    inverse = substituted(r, axes(r, size, size), True)
+    norms = (raw["norm"](each, 2.0, (-2, -1), False) for each in (r, inverse))
+    return _is_below(*norms, max(rcond, torch.finfo(r.dtype).eps))
+
+
+def _least_squares(a: Tensor, b: Tensor, rcond: float, driver: str) -> Any:
+    """As `_by_svd`, with empty tensors for what the driver does not give."""
+    if driver in ("gelsd", "gelss"):
+        return _by_svd(a, b, rcond)
+    is_wide, nothing = a.shape[-2] < a.shape[-1], a.new_empty(0)
+    stored, scales = raw["_qr"](a.mT if is_wide else a)
+    x = _by_qr(stored, scales, b, is_wide)
+    if driver == "gels":
+        check_info("torch.linalg.lstsq", first_zero(diagonal(stored)))
+        return x, a.new_empty(0, dtype=torch.int64), nothing
+    is_sure, size = _has_full_rank(stored, rcond), scales.shape[-1]
+    if is_sure.all():
+        return x, a.new_full(a.shape[:-2], size, dtype=torch.int64), nothing
+    shortest, rank, _ = _by_svd(a, b, rcond)
+    x = step("where", is_sure[..., None, None], x, shortest)
+    return x, rank.masked_fill_(is_sure, size), nothing
+
+
 _squared_gap = Formula(lambda a, b: (gap := a - b) * gap)
 
 
 @lowers("linalg_lstsq")
 def _lstsq(a: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
-    """The default is the CPU's on every device. All drivers but gels go by singular values."""
+    """The default is the CPU's on every device."""
     name, driver = "linalg.lstsq", (driver or "gelsy").lower()
     if driver not in ("gels", "gelsy", "gelsd", "gelss"):
         raise BadValueError(f"{name}: driver must be gels, gelsy, gelsd or gelss, got {driver!r}")
@@ -126,16 +161,9 @@ def _lstsq(a: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | No
     check_matrices(name, a, b)
     _, b = system(name, a, b)
     m, n = a.shape[-2:]
-    residuals, rank, values = a.new_empty(0), a.new_empty(0, dtype=torch.int64), a.new_empty(0)
-    if driver == "gels":
-        x = _by_qr(a, b)
-    else:
-        found, u, v = _converged(name, *raw["_svd"](a, True, False))
-        rcond = _usual_tolerance(a) if rcond is None else rcond
-        counts = _significant(found, 0, torch.finfo(a.dtype).eps if rcond < 0 else rcond)
-        weights = _over(raw["matmul"](u.mT, b), found.unsqueeze(-1), counts.unsqueeze(-1))
-        x, rank = raw["matmul"](v, weights), counts.sum(-1)
-        values = values if driver == "gelsy" else found
+    rcond = _usual_tolerance(a) if rcond is None else rcond
+    rcond = torch.finfo(a.dtype).eps if rcond < 0 else rcond
+    (x, rank, values), residuals = _least_squares(a, b, rcond, driver), a.new_empty(0)
     # The shape of the residuals depends on the ranks.
     if m > n and driver != "gelsy" and (rank == n).all():
         residuals = raw["copy"](_squared_gap.sum(raw["matmul"](a, x), b, dim=[-2]))
