@@ -90,7 +90,7 @@ VALUES = [
     ("torch.vmap(F.cross_entropy)(T([[-inf, 0, 0]]), T([[0.0, 1, 0]]))", [math.log(2)]),
     ("torch.addmm(T([[1.0]]), T([[nan]]), T([[1.0]]), alpha=0)", [[1]]),
     ("torch.addmv(x, square * inf, x, alpha=0, beta=4)", [1, 2, 3]),
-    ("torch.addr(x[:1], T([nan]), T([1.0]), alpha=0)", [[0.25]]),
+    ("torch.addr(x[:1], T([nan]), T([1.0]), alpha=0)", [[nan]]),
     ("torch.addbmm(x[:1], T([[[nan]]]), T([[[1.0]]]), alpha=0)", [[0.25]]),
     ("torch.baddbmm(x[:1] * nan, T([[[inf]]]), T([[[1.0]]]), alpha=0, beta=0)", [[[0]]]),
     # Rounding would make these exponents even.

@@ -161,6 +161,8 @@ def _addr(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1)
     product = step("multiply", a.unsqueeze(1), b)
     if input.shape == product.shape and not input.is_contiguous():  # The result has its layout.
         product = torch.empty_like(input, dtype=product.dtype).copy_(product)
+    if alpha == 0:  # As in torch, this one keeps an infinite or NaN term.
+        product, alpha = multiply(product, alpha, into=product), 1
     return _onto("addr", input, product, beta, alpha)
 
 
