@@ -79,7 +79,7 @@ def _run_rank(rank: int, ranks: int, store: str, rounds: int) -> None:
     dist.init_process_group("gloo", f"file://{store}", world_size=ranks, rank=rank)
     for name, prepare in _rows():
         works = {True: prepare(), False: prepare()}
-        calls = torch.tensor(int(0.1 / _seconds(works[False], False, 3)) + 1)
+        calls = torch.tensor(int(0.15 / _seconds(works[False], False, 3)) + 1)
         dist.broadcast(calls, 0)
         turns = [[_seconds(works[k], k, int(calls)) for k in works] for _ in range(rounds)]
         ours, stock = map(statistics.median, zip(*turns, strict=True))

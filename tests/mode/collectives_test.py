@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import os
 import time
+import types
 from unittest import mock
 
 import pytest
@@ -41,7 +42,7 @@ def test_every_form_follows_the_tree(ranks):
 
 
 def test_pieces_change_nothing(monkeypatch):
-    monkeypatch.setattr(_links.GlooLink, "piece", 200)
+    monkeypatch.setattr(_links.GlooLink, "piece", 100)
     passes(3, lambda _: parallel.check_all())
 
 
@@ -50,10 +51,12 @@ def as_nccl():
     """Gloo in NCCL's place, with an all-to-all that can be held back, and takes any sizes."""
     held = []
 
-    def all_to_all(received, sent, group):
+    def all_to_all(received, sent, group, async_op):
         assert all(each.is_contiguous() for each in (*received, *sent))
-        if not held:
-            _links.GlooLink("", group, "cpu").swap(sent, received)
+        assert async_op
+        assert sent[group.rank()].numel() == received[group.rank()].numel() == 0
+        link = _links.GlooLink("", group, "cpu")
+        return mock.Mock() if held else types.SimpleNamespace(wait=link.swap(sent, received))
 
     with (
         mock.patch.object(_links, "link_of", _links.Link),
@@ -109,7 +112,8 @@ def test_special_values_and_other_tensors():
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 4])
-def test_traffic_is_a_rings(ranks):
+def test_traffic_is_a_rings(ranks, monkeypatch):
+    monkeypatch.setattr(_reductions, "_WHOLE_IN_A_PAIR", 0)
     x = torch.ones(ranks * 50_000)
     share = torch.empty(50_000)
 
@@ -123,6 +127,12 @@ def test_traffic_is_a_rings(ranks):
     for rank, found in enumerate(on_ranks(ranks, run)):
         shares = 2 * (ranks - 1), ranks - 1, ranks - (rank == 0)
         assert found == pytest.approx([each * share.nbytes for each in shares], rel=0.01)
+
+
+def test_a_pair_that_swaps_whole_vectors_sends_no_more():
+    x = torch.ones(100_000)
+    run = samebits.reproducible()(lambda _: bytes_sent(lambda: dist.all_reduce(x)))
+    assert on_ranks(2, run) == pytest.approx([x.nbytes] * 2, rel=0.01)
 
 
 def test_async_work_does_not_wait_for_the_other_ranks():
@@ -184,16 +194,20 @@ def test_a_rank_that_dies_gives_the_others_an_error(form, is_async):
 
 
 def test_a_failure_reaches_a_rank_that_waits_for_a_live_one():
-    """Rank 0 owns the one element, so rank 2 never hears from rank 1."""
+    """Only rank 0 has a share, so rank 2 never hears from rank 1."""
 
     @samebits.reproducible()
     def run(rank):
         dist.barrier()
         if rank == 1:
             os._exit(1)
-        dist.all_reduce(torch.ones(1))
+        shares = [torch.ones(1), torch.ones(0), torch.ones(0)]
+        dist.reduce_scatter(shares[rank], shares)
+        dist.recv(torch.ones(1), 0)
 
-    assert [type(each) for each in on_ranks(3, run)] == [samebits.Error, type(None), samebits.Error]
+    first, _, last = on_ranks(3, run)
+    assert isinstance(first, samebits.Error)
+    assert isinstance(last, RuntimeError)
 
 
 def test_an_audit_has_the_reductions():

@@ -59,6 +59,16 @@ def test_gradients_that_stay_in_their_buckets_and_a_static_graph():
     assert len(set.union(*on_ranks(3, run))) == 1
 
 
+def test_when_enabled_for_the_thread_of_the_collectives_too():
+    expected = parallel.trained_alone(3)
+
+    def run(_):
+        samebits.enable()
+        return parallel.trained(bucket_cap_mb=BUCKETS[1])
+
+    assert on_ranks(3, run) == [expected] * 3
+
+
 def test_uneven_inputs():
     @samebits.reproducible()
     def run(rank):

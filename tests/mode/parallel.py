@@ -142,6 +142,7 @@ def check_all(place=lambda x: x):
         check(form, shape, torch.bfloat16, "AVG", is_async, lambda x: place(x).T.contiguous().T)
     for shape, dtype in itertools.product([(), (0,), (1,), (2,), (101,)], DTYPES):
         check(_all_reduce, shape, dtype, place=place)
+    check(_reduce, (2,), torch.float32, place=place)
 
 
 # ---- Training ----

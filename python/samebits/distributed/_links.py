@@ -66,6 +66,10 @@ def _on(stream: Any) -> contextlib.AbstractContextManager[Any]:
     return contextlib.nullcontext() if stream is None else torch.cuda.stream(stream)
 
 
+def _on_the_host(target: Tensor) -> Tensor:
+    return target if target.is_cpu else torch.empty_like(target, device="cpu")
+
+
 class _Backlog:
     """A process group's jobs that have not yet run.
 
@@ -99,19 +103,31 @@ class Link:
     """Swaps by all-to-all, in the order of the stream. It serves NCCL, and any backend but gloo.
 
     Attributes:
-        piece: The most bytes that a rank should receive in one swap.
+        piece: The most bytes that a rank should receive in one swap. It has room for two.
     """
 
-    piece = 64 << 20
+    piece = 32 << 20
 
     def __init__(self, title: str, group: dist.ProcessGroup, device: torch.device) -> None:
         self.title, self.group, self.device = title, group, device
         self.rank, self.ranks = group.rank(), group.size()
 
-    def swap(self, sent: Sequence[Tensor], received: Sequence[Tensor]) -> None:
-        """Sends each rank a vector, and receives one from each. This rank's own are empty."""
+    def swap(self, sent: Sequence[Tensor], received: Sequence[Tensor]) -> Job:
+        """Starts to send each other rank a vector, and to receive one. Returns what waits for that.
+
+        Both lists have an entry for this rank too, which is left alone.
+        """
+        lists = [list(received), list(sent)]
+        for vectors in lists:
+            vectors[self.rank] = vectors[self.rank][:0]
         with exchange(self.title):
-            dist.all_to_all(list(received), list(sent), self.group)
+            work = dist.all_to_all(*lists, self.group, async_op=True)
+        return functools.partial(self._wait, [work])
+
+    def _wait(self, works: list[Any]) -> None:
+        with exchange(self.title):
+            for work in works:
+                work.wait()
 
     def run(self, job: Job) -> None:
         """Runs a job that swaps, after the earlier ones, on this thread and its current stream."""
@@ -130,26 +146,25 @@ class Link:
 class GlooLink(Link):
     """Swaps by messages, through the host's memory."""
 
-    piece = 2 << 20  # What has arrived is still in the cache when it is added.
+    piece = 8 << 20
 
-    def swap(self, sent: Sequence[Tensor], received: Sequence[Tensor]) -> None:
-        """As `Link.swap`, but it returns only when the bytes have moved."""
-        sent = [each.cpu() for each in sent]
-        landed = [t if t.is_cpu else torch.empty_like(t, device="cpu") for t in received]
+    def swap(self, sent: Sequence[Tensor], received: Sequence[Tensor]) -> Job:
+        """As `Link.swap`."""
         # Each rank starts with its neighbour, so that they do not all turn to the same one.
         peers = [(self.rank + step) % self.ranks for step in range(1, self.ranks)]
+        leaving = {peer: sent[peer].cpu() for peer in peers if sent[peer].numel()}
+        landing = {peer: _on_the_host(received[peer]) for peer in peers if received[peer].numel()}
         with exchange(self.title):
-            works = [
-                post([vectors[peer]], peer, _TAG)
-                for post, vectors in ((self.group.recv, landed), (self.group.send, sent))
-                for peer in peers
-                if vectors[peer].numel()
-            ]
-            for work in works:
-                work.wait()
-        for target, values in zip(received, landed, strict=True):
-            if values is not target:
-                target.copy_(values)
+            works = [self.group.recv([each], peer, _TAG) for peer, each in landing.items()]
+            works += [self.group.send([each], peer, _TAG) for peer, each in leaving.items()]
+
+        def wait() -> None:
+            self._wait(works)
+            for peer, values in landing.items():
+                if values is not received[peer]:
+                    received[peer].copy_(values)
+
+        return wait
 
     def _hang_up(self) -> None:
         """Passes a failure on to the ranks that wait for this one.

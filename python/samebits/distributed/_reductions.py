@@ -7,18 +7,25 @@ arithmetic depends on the number of ranks alone, and not on its share or on the 
 
 import functools
 import inspect
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from samebits._lowerings.formulas import Formula, Value
 from samebits.distributed import _tree
-from samebits.distributed._links import Link
+from samebits.distributed._links import Job, Link
 
 # By their names in torch's ReduceOp.
 FORMULAS = {"SUM": "add", "AVG": "add", "PRODUCT": "multiply", "MIN": "minimum", "MAX": "maximum"}
 _MOST_OPERANDS = 8
+# Up to so many bytes, a vector goes whole to each rank that wants the result. That saves a swap.
+# Between two ranks it sends no more, and among more it adds less than the second swap's headers.
+_WHOLE_IN_A_PAIR, _WHOLE = 1 << 20, 32
+
+Item = TypeVar("Item")
 
 
 @functools.cache
@@ -41,41 +48,72 @@ def combine(name: str, terms: Sequence[Tensor], out: Tensor, divisor: int = 1) -
     if len(terms) > _MOST_OPERANDS:
         wide = torch.promote_types(out.dtype, torch.float32)
         terms = [combine(name, h, torch.empty_like(out, dtype=wide)) for h in _tree.halves(terms)]
-    _formula(name, len(terms), divisor).using(None, out.dtype)(*terms, into=out)
+    stored = None if out.dtype == terms[0].dtype else out.dtype
+    _formula(name, len(terms), divisor).using(None, stored).run(*terms, into=out)
     return out
 
 
-def _pieces(link: Link, shares: Sequence[Tensor]) -> list[slice]:
-    """Cuts the shares, alike on every rank, so that scratch memory does not grow with them."""
-    size = max(link.piece // (link.ranks * shares[0].itemsize), 1)
-    return [slice(at, at + size) for at in range(0, max(each.numel() for each in shares), size)]
+def _one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Yields each item once the next has been made, so that bytes move while others are added."""
+    held = list(itertools.islice(items, 1))
+    for each in items:
+        yield held.pop()
+        held.append(each)
+    yield from held
 
 
-def _but_own(link: Link, vectors: Sequence[Tensor]) -> list[Tensor]:
-    return [each[:0] if rank == link.rank else each for rank, each in enumerate(vectors)]
-
-
-def _reduce_piece(link: Link, op: str, shares: Sequence[Tensor], out: Tensor) -> None:
+def _gathered(link: Link, shares: Sequence[Tensor]) -> Iterator[tuple[slice, list[Tensor]]]:
+    """Each piece of this rank's share, and all ranks' terms for it, which last until the next."""
     own = shares[link.rank]
-    terms = [own if rank == link.rank else torch.empty_like(own) for rank in range(link.ranks)]
-    link.swap(_but_own(link, shares), _but_own(link, terms))
-    combine(FORMULAS[op], terms, out, link.ranks if op == "AVG" else 1)
+    size = max(link.piece // (link.ranks * own.itemsize), 1)
+    starts = range(0, max(each.numel() for each in shares), size)  # The same on every rank.
+    room: list[list[Tensor]] = []
+
+    def post(turn: int) -> tuple[slice, list[Tensor], Job]:
+        piece = slice(starts[turn], starts[turn] + size)
+        sent = [each[piece] for each in shares] if len(starts) > 1 else shares
+        mine = sent[link.rank]
+        if turn < 2:
+            terms = [torch.empty_like(mine) for _ in range(link.ranks)]
+            room.append(terms[:])
+        else:
+            terms = [each[: len(mine)] for each in room[turn % 2]]
+        terms[link.rank] = mine
+        return piece, terms, link.swap(sent, terms)
+
+    for piece, terms, wait in _one_ahead(map(post, range(len(starts)))):
+        wait()
+        yield piece, terms
+
+
+def _finish(op: str, terms: list[Tensor], out: Tensor) -> Tensor:
+    return combine(FORMULAS[op], terms, out, len(terms) if op == "AVG" else 1)
 
 
 def reduce_scatter(link: Link, op: str, shares: Sequence[Tensor], out: Tensor) -> None:
     """Sets `out` to the reduction of this rank's share. All are dense vectors."""
-    for piece in _pieces(link, shares):
-        _reduce_piece(link, op, [each[piece] for each in shares], out[piece])
+    for piece, terms in _gathered(link, shares):
+        _finish(op, terms, out[piece])
 
 
 def reduce(link: Link, op: str, vector: Tensor, root: int | None) -> None:
     """Reduces a dense vector in place on the root, or with none on every rank."""
-    everywhere = vector.tensor_split(link.ranks)
-    nothing = [vector[:0]] * link.ranks
     is_wanted = root in (None, link.rank)
-    for piece in _pieces(link, everywhere):
-        shares = [each[piece] for each in everywhere]
-        out = shares[link.rank] if is_wanted else torch.empty_like(shares[link.rank])
-        _reduce_piece(link, op, shares, out)
-        sent = [out if root in (None, rank) else each for rank, each in enumerate(nothing)]
-        link.swap(_but_own(link, sent), _but_own(link, shares) if is_wanted else nothing)
+
+    def to_those_who_want(values: Tensor) -> list[Tensor]:
+        return [values if root in (None, rank) else values[:0] for rank in range(link.ranks)]
+
+    if vector.nbytes <= (_WHOLE_IN_A_PAIR if link.ranks == 2 else _WHOLE):
+        wholes = to_those_who_want(vector)
+        reduce_scatter(link, op, wholes, wholes[link.rank])
+        return
+    shares = vector.tensor_split(link.ranks)
+
+    def hand_out(piece: slice, terms: list[Tensor]) -> Job:
+        own = terms[link.rank]
+        result = _finish(op, terms, own if is_wanted else torch.empty_like(own))
+        received = [each[piece if is_wanted else slice(0)] for each in shares]
+        return link.swap(to_those_who_want(result), received)
+
+    for wait in _one_ahead(itertools.starmap(hand_out, _gathered(link, shares))):
+        wait()
