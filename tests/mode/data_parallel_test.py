@@ -5,10 +5,12 @@ import os
 import pytest
 import torch
 import torch.distributed as dist
+from torch.distributed import _functional_collectives as functional
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.nn.parallel import DistributedDataParallel
+from torch.testing._internal.two_tensor import TwoTensor
 
 import samebits
 from tests import bits
@@ -130,3 +132,22 @@ def test_fsdp_in_mixed_precision_with_clipping():
         return {fully_sharded((3,), True, mp_policy=policy) for _ in bits.other_settings()}
 
     assert len(set.union(*on_ranks(3, run))) == 1
+
+
+def test_an_audit_of_fsdp_and_the_fingerprints_of_its_tensors():
+    def run(rank):
+        model = fully_shard(parallel.start(), mesh=init_device_mesh("cpu", (2,)))
+        backward = lambda step: model(*parallel.batch(rank, step, 0)).backward()  # noqa: E731
+        report = samebits.audit(parallel.train, model, backward)
+        found = [*report.result, functional.all_reduce(torch.ones(3), "sum", dist.group.WORLD)]
+        plain = [each.full_tensor().chunk(2)[rank] for each in report.result]
+        assert samebits.fingerprint(found) == samebits.fingerprint([*plain, torch.full((3,), 2.0)])
+        return report.gaps
+
+    assert on_ranks(2, run) == [[], []]
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_any_other_wrapper_has_no_fingerprint(start):
+    with pytest.raises(samebits.Error, match="a TwoTensor holds no data of its own"):
+        samebits.fingerprint(TwoTensor(torch.ones(3)[start:], torch.ones(3)[start:]))

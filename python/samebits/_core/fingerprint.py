@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._core import dtypes
+from samebits._core import dtypes, shards
 from samebits._core.errors import BadTypeError
 
 _TAG = b"samebits fingerprint 1"
@@ -21,6 +21,7 @@ def fingerprint(x: Any) -> str:
     It does not depend on the device, on the strides, or on whether an array is torch's or NumPy's.
     A nest is made of mappings, whose order does not count, and of lists and tuples, which count as
     the same. It may also hold None, bools, integers, floats and strings, as a state dict can.
+    A DTensor stands for this rank's shard.
 
     Raises:
         Error: For anything else, and for a key that is neither a string nor an integer.
@@ -39,10 +40,14 @@ def fingerprint(x: Any) -> str:
 def _fields(x: Any) -> Iterator[Any]:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(x, torch.Tensor):
+        x = shards.local(x)
         if x.layout != torch.strided or x.is_meta or x.is_nested:
             raise BadTypeError("fingerprint: a tensor must be dense and hold data")
         yield from _header(dtypes.name_of(x.dtype), x.shape)
         dense = x.detach().resolve_conj().resolve_neg().cpu().contiguous()
+        has_no_memory = dense.data_ptr() == dense.storage_offset() * dense.itemsize
+        if has_no_memory and dense.numel() and type(dense) is not torch.Tensor:
+            raise BadTypeError(f"fingerprint: a {type(x).__name__} holds no data of its own")
         if dense.data_ptr() == 0:  # A tensor of zeros can have no memory.
             dense = torch.zeros(dense.shape, dtype=dense.dtype, device="cpu")
         # Its `numpy` method would forbid the storage to be resized from then on.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import increment_version
 
-from samebits._core import native
+from samebits._core import native, shards
 from samebits._core.dtypes import REALS
 from samebits._core.errors import BadTypeError, BadValueError
 
@@ -58,13 +58,8 @@ def with_gradients(optimizer: torch.optim.Optimizer) -> Iterator[tuple[Group, Te
     yield from found
 
 
-def _local(tensor: Any) -> Any:
-    """This rank's part of a DTensor, such as a parameter under FSDP."""
-    return tensor.to_local() if hasattr(tensor, "placements") else tensor
-
-
 def _update(operator: str, param: Tensor, state: list[Tensor | None], *options: Any) -> None:
-    native.raw[operator](*map(_local, (param, param.grad, *state)), *options, True)
+    native.raw[operator](*map(shards.local, (param, param.grad, *state)), *options, True)
     increment_version([param, *(each for each in state if each is not None)])
 
 

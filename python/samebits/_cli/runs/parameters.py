@@ -1,7 +1,6 @@
 """The names and the fingerprints of an optimizer's parameters, as a log has them."""
 
 import gc
-import sys
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from samebits._core import dtypes
 from samebits._core.fingerprint import fingerprint
+from samebits._core.shards import local
 
 # Words to a row. Being prime, it keeps the rows from lining up with a tensor's own.
 _WIDTH = 1021
@@ -50,9 +50,7 @@ def fingerprints(params: list[Tensor]) -> list[str]:
     SHA-256 of all the bytes would take a fifth of a small step on a CPU, and longer than the step
     on a GPU. Sums of integers are exact on any device, and leave it a thousandth of them.
     """
-    # A DTensor stands for this rank's shard.
-    sharded = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())
-    shards: list[Any] = [each.to_local() if isinstance(each, sharded) else each for each in params]
+    shards = [local(each) for each in params]
     summaries = [_summary(_bytes_of(each)) for each in shards]  # A GPU does all before we wait.
     return [
         fingerprint([dtypes.name_of(each.dtype), list(each.shape), np.from_dlpack(summary.cpu())])[
