@@ -13,7 +13,8 @@ _TOLERANCE = {torch.float64: 1e-10, torch.float32: 1e-5, torch.float16: 2e-3, to
 # By OpInfo's name, the tolerance of those for which torch's own float64 has fewer digits right.
 _ROUGH = {
     "nn.functional.hardsigmoid": 1e-7,  # Its gradient has a constant in float32.
-    "svd_lowrank": 1e-4,  # Its condition depends on a random projection, and ours is another.
+    "polygamma": 1e-9,  # Its series for order 1 ends early.
+    "special.polygamma": 1e-9,
 }
 # An ill-conditioned result may be this many times as far from the exact one as torch's own is.
 _SLACK = 8

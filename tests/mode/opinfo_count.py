@@ -16,6 +16,7 @@ import warnings
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import torch
 from absl import app, flags
 from torch.testing._internal import common_methods_invocations as database
@@ -34,10 +35,16 @@ _DRAWS = 24
 _UNINITIALISED = re.compile("empty|^resize_")
 
 
+def _fixed_normal(*shape, **options):
+    return torch.from_numpy(np.random.default_rng(0).standard_normal(shape)).to(**options)
+
+
 def _evaluate(op, sample, backward, seed=0):
     """The results, and then the gradients."""
     torch.default_generator.manual_seed(seed)
-    results = samples.call(op, sample)
+    # These approximate from a random projection, so both sides must have the same one.
+    with mock.patch.object(torch, "randn", _fixed_normal if "lowrank" in op.name else torch.randn):
+        results = samples.call(op, sample)
     if form := agreement.UNIQUE_FORMS.get(op.name):
         results = differentiable = form(*results)
     else:
@@ -67,7 +74,7 @@ class _Trial:
                 continue
         seeded = torch.Generator().manual_seed(0).get_state()
         has_drawn = not torch.equal(torch.get_rng_state(), seeded)
-        if self.stock and has_drawn and op.name not in agreement.UNIQUE_FORMS:
+        if self.stock and has_drawn:
             self.stock = self.run(self.copies(_DRAWS))
 
     def copies(self, count):
