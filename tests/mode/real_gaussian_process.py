@@ -6,7 +6,10 @@ import torch
 
 import samebits
 
-EXPECTED = {}
+EXPECTED = {
+    "gaussian process, float32": "ded28bb78b71355a",
+    "gaussian process, float64": "af5211b46beb92b0",
+}
 
 
 def _covariance(a, b, log_lengths, log_scale):
