@@ -27,6 +27,8 @@ from tests.mode.spy import Spy
 # They have tests of their own below.
 _COMPARE_A_NUMBER = ("eq", "ne", "lt", "le", "gt", "ge", "searchsorted", "bucketize")
 _STAY_BELOW = ("rand", "rand_like", "uniform_")
+# These stay inside their support, as distributions_test.py checks.
+_STAY_INSIDE = ("_standard_gamma", "_sample_dirichlet")
 
 
 def is_half(value):
@@ -90,6 +92,8 @@ class Rule:
             for place, (ours, theirs) in enumerate(zip(*pairs, strict=True)):
                 if name in _STAY_BELOW and torch.is_tensor(ours):
                     theirs = theirs.minimum(ours.max())
+                if name in _STAY_INSIDE and place < results:
+                    theirs = theirs.clamp(*ours[~ours.isnan()].aminmax())
                 if (place < results or torch.is_tensor(ours)) and not agrees(ours, theirs):
                     self.broken.add(name)
         self.checked.add(id(overload.rule))

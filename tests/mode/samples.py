@@ -46,6 +46,24 @@ _FUNCTIONS = """
     torch.max(a.detach(), 1, out=(v.new_empty(0), rows.new_empty(0)))
 """
 
+# torch's own trigamma has only nine digits below 9.
+_SPECIAL = """
+    (a / 2).asin(); (a / 2).acos(); a.atan(); a.atan2(b); a.hypot(v); a.sinh(); a.cosh(); a.asinh()
+    (pos + 1).acosh(); (a / 2).atanh(); a.sinc(); (a * 4).erfc(); special.erfcx(a); index.atan()
+    special.ndtr(a); special.log_ndtr(a * 2); special.ndtri(unit); special.entr(pos)
+    special.xlog1py(a, pos); (a * 8).lgamma(); (a.detach() * 8).digamma(); (pos + 9).digamma()
+    (pos + 9).polygamma(1); (-9 - pos.detach()).polygamma(1); pos.clone().polygamma_(2)
+    (pos + 1).mvlgamma(3); special.zeta(pos.detach() + 1, unit); pos.detach().igamma(unit * 4)
+    (pos.detach() * 8).igammac(unit * 8); (a * 8).i0(); special.i1(a * 8); special.i0e(a * 8)
+    special.i1e(a * 8); special.spherical_bessel_j0(a); special.legendre_polynomial_p(a, index)
+    special.chebyshev_polynomial_t(a, 4); special.shifted_chebyshev_polynomial_t(unit, index)
+    special.chebyshev_polynomial_u(a, 4); special.shifted_chebyshev_polynomial_u(unit, 5)
+    special.chebyshev_polynomial_v(a, 4); special.shifted_chebyshev_polynomial_v(unit, 5)
+    special.chebyshev_polynomial_w(a, 4); special.shifted_chebyshev_polynomial_w(0.3, ties + 2)
+    special.hermite_polynomial_h(a, 4); special.hermite_polynomial_he(a, 5)
+    special.laguerre_polynomial_l(a, 4); big.detach().abs().igamma(big.detach().flip(0).abs())
+"""
+
 _ACTIVATIONS = """
     F.relu(a); F.gelu(a); F.gelu(a, approximate="tanh"); F.silu(a); F.mish(a); F.leaky_relu(a, 0.2)
     F.elu(a, 0.7); F.selu(a); F.celu(a, 0.7); F.elu(a.clone(), inplace=True); F.relu6(a * 5)
@@ -316,6 +334,9 @@ _RANDOM = """
     torch.randn_like(z).abs(); torch.rand(9, dtype=z.dtype, device=a.device).angle()
     torch.empty_like(z).uniform_(2, 3).imag; torch.empty_like(z).normal_(1, 2).imag
     torch.normal(z.detach(), 2).real
+    torch.empty_like(a).cauchy_(1, 2); torch.empty_like(a).log_normal_(); torch.poisson(pos * 8)
+    torch.empty_like(a).geometric_(0.3); torch.binomial((pos.detach() * 32).round(), unit.detach())
+    torch._standard_gamma(pos + 0.25); torch.distributions.Beta(pos + 0.25, unit + 1).rsample()
     sdpa(a, b, c, dropout_p=0.3); F.rrelu(a, training=True)
 """
 
@@ -332,7 +353,7 @@ def _split(*texts):
 EXACT = _split(_FUNCTIONS, _ACTIVATIONS, _MOVES, _REDUCTIONS, _INDICES, _LAYERS, _LARGE)
 EXACT += _split(_CONVOLUTIONS, _WINDOWS)
 EXACT += _split(_MATRICES)
-EXACT += _split(_COMPLEX, _FOURIER)
+EXACT += _split(_SPECIAL, _COMPLEX, _FOURIER)
 EXACT += _split(_STATISTICS, _GROUPS, _PAIRS, _ELEMENTS)
 RANDOM = _split(_RANDOM)
 ALL = EXACT + RANDOM
@@ -409,7 +430,7 @@ def run(sample, tensors, seed=1):
     names |= {"grouped": _grouped, "tracked": _tracked}
     names |= {"unscaled": _unscaled, "rescaled": _rescaled}
     names |= {"L": torch.linalg, "A": _dominant, "S": lambda x: _dominant(x) @ _dominant(x).mT}
-    names |= {"fft": torch.fft} | _derived(sample, tensors)
+    names |= {"fft": torch.fft, "special": torch.special} | _derived(sample, tensors)
     names |= {"gaps": _gaps, "ints": _ints}
     torch.default_generator.manual_seed(seed)
     results = eval(_CODE[sample], names | tensors)

@@ -11,7 +11,7 @@ from samebits._core.native import raw
 from samebits._functions.random import draw_key
 from samebits._lowerings.activations import leaky_relu, leaky_relu_backward
 from samebits._lowerings.formulas import Formula, Value, iterate, step, where
-from samebits._lowerings.operands import cast
+from samebits._lowerings.operands import arithmetic, cast
 from samebits._lowerings.random import draw, negative, on_cpu, unit_uniform, waiting_times
 from samebits._lowerings.special import looped, sin_cos_pi
 from samebits._lowerings.table import lowers
@@ -85,18 +85,23 @@ _log_gamma = Formula(lambda x, time, shape: x.log() + _log_factor(time, shape), 
 _within = Formula(lambda x, low, high: x.clamp(low, high))
 
 
-@lowers("_standard_gamma")
-def _standard_gamma(shape: Tensor, generator: Any = None) -> Any:
+def _in_dtype(dtype: torch.dtype, formula: Formula, *operands: Any) -> Tensor:
+    """From float64. Half precision is rounded from float32, as every result is."""
+    return cast(formula.using(torch.float64, arithmetic(dtype))(*operands), dtype)
+
+
+@lowers("_standard_gamma", halves=True)
+def _standard_gamma(shape: Tensor, generator: Any = None) -> Tensor:
     least = torch.finfo(shape.dtype).tiny
-    return _gamma.using(torch.float64, shape.dtype)(*_gamma_parts(shape, generator), least)
+    return _in_dtype(shape.dtype, _gamma, *_gamma_parts(shape, generator), least)
 
 
-@lowers("_sample_dirichlet")
-def _sample_dirichlet(shapes: Tensor, generator: Any = None) -> Any:
+@lowers("_sample_dirichlet", halves=True)
+def _sample_dirichlet(shapes: Tensor, generator: Any = None) -> Tensor:
     """By logarithms, since all the gamma numbers of a row may underflow."""
     shares = raw["softmax"](_log_gamma(*_gamma_parts(shapes, generator)), -1)
     limits = torch.finfo(shapes.dtype)
-    return _within.using(torch.float64, shapes.dtype)(shares, limits.tiny, 1 - limits.eps / 2)
+    return _in_dtype(shapes.dtype, _within, shares, limits.tiny, 1 - limits.eps / 2)
 
 
 lowers("_standard_gamma_grad")(lambda shape, x: looped("gamma_slope", shape, x).contiguous())
