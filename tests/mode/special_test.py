@@ -74,6 +74,8 @@ FUNCTIONS = {
     "atan": Function(torch.atan, np.arctan, 2, (REAL,)),
     "atan2": Function(torch.atan2, np.arctan2, 2, (REAL, REAL)),
     "hypot": Function(torch.hypot, np.hypot, 1.5, (REAL, REAL)),
+    "remainder": Function(torch.remainder, np.remainder, 0.501, (REAL, REAL)),
+    "floor_divide": Function(torch.floor_divide, np.floor_divide, 2, (REAL, REAL)),
     "sinh": Function(torch.sinh, np.sinh, 3, (POWERS,)),
     "cosh": Function(torch.cosh, np.cosh, 3, (POWERS,)),
     "asinh": Function(torch.asinh, np.arcsinh, 3, (REAL,)),
@@ -82,6 +84,7 @@ FUNCTIONS = {
     "sinc": Function(torch.sinc, mpmath.sincpi, 4, (REAL,)),
     "erfc": Function(torch.erfc, lambda x: mpmath.erfc(max(min(x, 99), -99)), 5, (TAILS,)),
     "erfcx": Function(special.erfcx, exact.erfcx, 6, (TAILS,)),
+    "ndtr": Function(special.ndtr, lambda x: mpmath.ncdf(max(min(x, 99), -99)), 1, (TAILS,), _one),
     "log_ndtr": Function(special.log_ndtr, exact.log_ndtr, 7, (TAILS,)),
     "ndtri": Function(
         special.ndtri, exact.ndtri, 4, ([(0, 1), (1e-320, 1), (1e-9, 1), (0.99, 1)],)
@@ -208,6 +211,18 @@ def test_exact_values(dtype):
         assert torch.hypot(one * 5, one * 12) == 13
         assert special.ndtri(one / 2) == one.lgamma() == (one * 2).lgamma() == one.acos() == 0
         assert (-one).acos() == one.asin() * 2 == one.atan() * 4 == one * math.pi
+
+
+@each_dtype
+def test_a_floored_quotient_is_exact_while_it_is_short(dtype):
+    """Just above and below whole quotients, where `a / b` rounds to the wrong side."""
+    random = np.random.default_rng(0)
+    b = _drawn(random, [(-9, 9)], 9999, dtype)
+    limit = 2 ** (np.finfo(dtype).nmant - 1)
+    a = b * _drawn(random, [(1, limit), (-1, -limit)], 9999, dtype).round()
+    expected = np.floor_divide(a.astype(np.longdouble), b)
+    assert np.array_equal(_ours(torch.floor_divide, a, b), expected)
+    assert not np.array_equal(np.floor(a / b), expected)
 
 
 def test_an_element_does_not_depend_on_its_neighbours():
