@@ -40,6 +40,7 @@ class Interpreter {
       if (in_rows && layout.rank > 1) row_ = std::min(row_, layout.sizes[0]);
       is_dense_[i] = in_rows && layout.strides[0] == 1;
       repeats_[i] = in_rows && layout.strides[0] == 0;
+      is_part_[i] = in_rows && layout.strides[0] == 2 && tensor.dtype == job.dtype;
       const bool in_place = is_dense_[i] && tensor.dtype == job.dtype;
       if (tensor.is_output && in_place && may_write_early(tensor)) writes_to_[tensor.value] = i;
       needs_buffers |= tensor.is_output ? writes_to_[tensor.value] != i : !in_place && !repeats_[i];
@@ -104,8 +105,28 @@ class Interpreter {
       values_[i] = {to, -1};
     }
     for (int i = 0; i < job_.tensor_count; ++i) {
-      if (job_.tensors[i].is_output) store(i, begin, count);
+      if (!job_.tensors[i].is_output) continue;
+      if (store_as_complex(i, begin, count)) {
+        ++i;
+      } else {
+        store(i, begin, count);
+      }
     }
+  }
+
+  // Stores this output and the next at once, if they are the two parts of complex numbers.
+  bool store_as_complex(int tensor, int64_t position, int64_t count) const {
+    const int next = tensor + 1;
+    if (!is_part_[tensor] || next == job_.tensor_count || !is_part_[next]) return false;
+    const Argument<T>& real = values_[job_.tensors[tensor].value];
+    const Argument<T>& imag = values_[job_.tensors[next].value];
+    char* const place = address(tensor, position);
+    if (!job_.tensors[next].is_output || real.mask == 0 || imag.mask == 0 ||
+        address(next, position) != place + sizeof(T)) {
+      return false;
+    }
+    SAMEBITS_FOR_ISA(isa_, store_parts(real.data, imag.data, reinterpret_cast<T*>(place), count));
+    return true;
   }
 
   // Memory would idle while the later steps run, so each step asks for a share of what comes next.
@@ -127,6 +148,9 @@ class Interpreter {
     const void* from = converts ? static_cast<void*>(unconverted_) : buffer;
     if (is_dense_[tensor] || repeats_[tensor]) {
       from = address(tensor, position);
+    } else if (is_part_[tensor]) {
+      const auto* const first = reinterpret_cast<const T*>(address(tensor, position));
+      SAMEBITS_FOR_ISA(isa_, load_part(first, buffer, count));
     } else {
       gather(input.memory, size_of(input.dtype), {position, position + count},
              const_cast<void*>(from));
@@ -178,6 +202,7 @@ class Interpreter {
   int streams_[MapJob::kMaxTensors];
   bool is_dense_[MapJob::kMaxTensors];  // Within a block.
   bool repeats_[MapJob::kMaxTensors];   // One element, within a block.
+  bool is_part_[MapJob::kMaxTensors];   // Every other element, within a block.
   int writes_to_[MapJob::kMaxValues];   // The output that is a value's home, or -1.
   Argument<T> values_[MapJob::kMaxValues];
   alignas(kAlignment) T registers_[MapJob::kMaxRegisters][kBlock];

@@ -9,6 +9,14 @@
 #include "samebits/numerics/two_part.h"
 
 namespace samebits::numerics {
+namespace detail {
+
+template <class V>
+SAMEBITS_INLINE TwoPart<V> quarter_turn() {
+  return in_two_parts<V>(0x1.921fb54442d18p0, 0x1.1a62633145c07p-54);
+}
+
+}  // namespace detail
 
 // The angle of the point (x, y), within 2 ULP, with the special cases of C's atan2.
 struct Atan2 : Pointwise<2> {
@@ -39,8 +47,59 @@ struct Atan2 : Pointwise<2> {
     const V side = copysign(V(1), x);
     const V rest = fma(t * s, series, t) * select(steep, -side, side);
     const V quarters = select(steep, V(1), V(1) - side);
-    const TwoPart<V> quarter = in_two_parts<V>(0x1.921fb54442d18p0, 0x1.1a62633145c07p-54);
+    const TwoPart<V> quarter = detail::quarter_turn<V>();
     return copysign(fma(quarters, quarter.high, fma(quarters, quarter.low, rest)), y);
+  }
+};
+
+namespace detail {
+
+// So many quarter turns, plus `weight` times an angle of at most pi / 6. That is the arcsine of `a`
+// unless it is steep, and else half its arccosine.
+template <class V, class Mask>
+SAMEBITS_INLINE V turn_by_arc(V a, Mask steep, V quarters, V weight) {
+  const V s = select(steep, fma(a, V(-0.5F), V(0.5F)), a * a);
+  const V t = select(steep, sqrt(s), a) * weight;
+  V series;  // (asin r - r) / r^3, where s is r^2.
+  if constexpr (kIsSingle<V>) {
+    series =
+        horner(s, 0x1.5555cap-3F, 0x1.33016ap-4F, 0x1.748a2cp-5F, 0x1.8bb536p-6F, 0x1.59cc92p-5F);
+  } else {
+    series = horner(s, 0x1.5555555555387p-3, 0x1.333333336f874p-4, 0x1.6db6db41d4d5ep-5,
+                    0x1.f1c72c6cf691ap-6, 0x1.6e89ef8282f54p-6, 0x1.1c6c27380a8cbp-6,
+                    0x1.c6f8884c16639p-7, 0x1.8ee4605271f4ep-7, 0x1.aab6110483859p-8,
+                    0x1.40b03bb2b811cp-6, -0x1.0af23d1070d22p-6, 0x1.05cd75ee7e423p-5);
+  }
+  const TwoPart<V> quarter = quarter_turn<V>();
+  return fma(quarters, quarter.high, t) + fma(t * s, series, quarters * quarter.low);
+}
+
+}  // namespace detail
+
+// These two are within 2 ULP.
+struct Asin : Pointwise<1> {
+  static constexpr const char* kName = "asin";
+  static constexpr bool kIsLong = true;
+
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x) {
+    const auto steep = abs(x) > V(0.5F);
+    return copysign(
+        detail::turn_by_arc(abs(x), steep, select(steep, V(1), V(0)), select(steep, V(-2), V(1))),
+        x);
+  }
+};
+
+struct Acos : Pointwise<1> {
+  static constexpr const char* kName = "acos";
+  static constexpr bool kIsLong = true;
+
+  template <class V>
+  SAMEBITS_INLINE static V apply(V x) {
+    const auto steep = abs(x) > V(0.5F);
+    const V side = copysign(V(1), x);
+    return detail::turn_by_arc(abs(x), steep, select(steep, V(1) - side, V(1)),
+                               side * select(steep, V(2), V(-1)));
   }
 };
 

@@ -180,7 +180,8 @@ FORMULAS = {
     "laguerre": (_polynomial(lambda n, x: mpmath.laguerre(n, 0, x)), 32, 1),
     "legendre": (_polynomial(mpmath.legendre), 32, 1),
 }
-_OF_C = {"atan2": (np.arctan2, 2), "hypot": (np.hypot, 1.5)}
+_OF_C = {"asin": (np.arcsin, 2), "acos": (np.arccos, 2)}
+_OF_C |= {"atan2": (np.arctan2, 2), "hypot": (np.hypot, 1.5)}
 
 
 def _attempts(key, element):

@@ -122,6 +122,19 @@ void store_as(DType dtype, const T* from, void* to, int64_t count) {
   });
 }
 
+template <class T>
+void load_part(const T* __restrict from, T* __restrict to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i] = from[2 * i];
+}
+
+template <class T>
+void store_parts(const T* real, const T* imag, T* __restrict to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    to[2 * i] = real[i];
+    to[2 * i + 1] = imag[i];
+  }
+}
+
 template void map(int, const Argument<float>*, float*, int64_t);
 template void map(int, const Argument<double>*, double*, int64_t);
 template void map_random(int, const Argument<float>*, float*, int64_t);
@@ -130,5 +143,9 @@ template void load_as(DType, const void*, float*, int64_t);
 template void load_as(DType, const void*, double*, int64_t);
 template void store_as(DType, const float*, void*, int64_t);
 template void store_as(DType, const double*, void*, int64_t);
+template void load_part(const float*, float*, int64_t);
+template void load_part(const double*, double*, int64_t);
+template void store_parts(const float*, const float*, float*, int64_t);
+template void store_parts(const double*, const double*, double*, int64_t);
 
 }  // namespace samebits::cpu::SAMEBITS_ISA

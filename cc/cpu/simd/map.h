@@ -33,4 +33,9 @@ SAMEBITS_DECLARE_PER_ISA(template <class T>
 SAMEBITS_DECLARE_PER_ISA(template <class T>
                          void store_as(DType dtype, const T* from, void* to, int64_t count));
 
+// Reads one part of contiguous complex numbers, and writes both.
+SAMEBITS_DECLARE_PER_ISA(template <class T> void load_part(const T* from, T* to, int64_t count));
+SAMEBITS_DECLARE_PER_ISA(template <class T>
+                         void store_parts(const T* real, const T* imag, T* to, int64_t count));
+
 }  // namespace samebits::cpu

@@ -27,6 +27,11 @@ def _pairs(new: Inputs) -> Arguments:
     return values[:, None], values
 
 
+def _sines(new: Inputs) -> Arguments:
+    near_one = 1 - abs(_sizes(new, (-12, -1)))
+    return (np.concatenate([_any(new), near_one, -near_one]),)
+
+
 def _chances(new: Inputs) -> Arguments:
     small = abs(np.concatenate([_sizes(new, (-90, -20, -7, -4, 0)), new.subnormal(3)]))
     return (np.concatenate([small, 1 - small[9:36], new.specials()]),)
@@ -37,6 +42,8 @@ def _bessel(new: Inputs) -> Arguments:
 
 
 _FORMULAS: dict[str, Build] = {
+    "asin": _sines,
+    "acos": _sines,
     "atan2": _pairs,
     "hypot": _pairs,
     "sin_pi": lambda new: (_any(new),),

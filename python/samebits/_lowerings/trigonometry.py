@@ -7,18 +7,11 @@ from samebits._lowerings.table import lowers
 
 LOG_2 = 0.6931471805599453
 
+lowers("asin")(single("asin", 1))
+lowers("acos")(single("acos", 1))
 lowers("atan2")(single("atan2", 2))
 lowers("hypot")(single("hypot", 2))
 lowers("atan")(Formula(lambda x: x.atan2(1)))
-
-
-def _other_leg(x: Value) -> Value:
-    """√(1 − x²), with the difference rounded once."""
-    return x.multiply_add(-x, 1).sqrt()
-
-
-lowers("asin")(Formula(lambda x: x.atan2(_other_leg(x))))
-lowers("acos")(Formula(lambda x: _other_leg(x).atan2(x)))
 
 
 @lowers("sinc")
