@@ -6,6 +6,10 @@ from typing import Any
 
 import torch
 
+import samebits
+
+REPEATS = 10
+
 
 @dataclasses.dataclass(frozen=True)
 class Contest:
@@ -20,6 +24,17 @@ class Contest:
     ours: Callable[[], Any]
     peers: dict[str, Callable[[], Any]]
     check: Callable[[Any], None] | None = None
+
+
+def in_one_block(work: Callable[[], Any], check: Callable[[Any], None] | None = None) -> Contest:
+    """Work in the mode and outside it, `REPEATS` times, so that entering counts for little."""
+
+    def repeated() -> Any:
+        for _ in range(REPEATS - 1):
+            work()
+        return work()
+
+    return Contest(samebits.reproducible()(repeated), {"torch": repeated}, check)
 
 
 @dataclasses.dataclass(frozen=True)

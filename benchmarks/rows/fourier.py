@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, fft
 
-import samebits
-from benchmarks.row import Contest, Row
+from benchmarks.row import REPEATS, Contest, Row, in_one_block
 
 _REAL, _COMPLEX = torch.float32, torch.complex64
 _ROWS = 256, 1024
@@ -60,13 +59,12 @@ _WORK: list[tuple[str, Callable[[Tensor], Any], tuple[int, ...], torch.dtype, fl
 def _contest(work: Callable[[Tensor], Any], shape: Any, dtype: torch.dtype, device: str) -> Contest:
     torch.manual_seed(0)
     way = partial(work, torch.randn(shape, dtype=dtype, device=device))
-    return Contest(samebits.reproducible()(way), {"torch": way})
+    return in_one_block(way)
 
 
 def rows(device: str) -> Iterator[Row]:
     """The family's rows."""
     for name, work, shape, dtype, target in _WORK:
         prepare = partial(_contest, work, shape, dtype, device)
-        yield Row(
-            f"{name}, {'×'.join(map(str, shape))}", prepare, target if device == "cpu" else None
-        )
+        label = f"{REPEATS} of {name}, {'×'.join(map(str, shape))}"
+        yield Row(label, prepare, target if device == "cpu" else None)

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributions, special
 
-import samebits
-from benchmarks.row import Contest, Row
+from benchmarks.row import REPEATS, Contest, Row, in_one_block
 
 _COUNT = 1 << 18
 
@@ -69,8 +68,7 @@ def _contest(
     def has_the_same_mean(result: Tensor) -> None:
         torch.testing.assert_close(result.mean(), way().mean(), rtol=0.03, atol=0)
 
-    check = has_the_same_mean if draws else None
-    return Contest(samebits.reproducible()(way), {"torch": way}, check)
+    return in_one_block(way, has_the_same_mean if draws else None)
 
 
 def rows(device: str) -> Iterator[Row]:
@@ -81,4 +79,4 @@ def rows(device: str) -> Iterator[Row]:
             label = name + " in float64" * (dtype is torch.float64)
             target = 0.2 if draws else 1
             prepare = partial(_contest, work, ranges, draws, dtype, device)
-            yield Row(f"{label}, 256 Ki", prepare, target if device == "cpu" else None)
+            yield Row(f"{REPEATS} of {label}, 256 Ki", prepare, target if device == "cpu" else None)

@@ -92,9 +92,10 @@ struct FourierRows {
   }
 
   // A zero comes out positive.
-  template <class T>
-  SAMEBITS_INLINE static T scaled(T part, T scale) {
-    return numerics::canonical(numerics::fma(part, scale, T{0}));
+  template <class V>
+  SAMEBITS_INLINE static V scaled(V part, V scale) {
+    using numerics::fma;
+    return numerics::canonical(fma(part, scale, V(0)));
   }
 
   // `point` is the source of point i.
@@ -123,8 +124,7 @@ struct FourierStep {
     // j * done + k. The first stage multiplies nothing.
     kStages,
     // Point k is untangled from points k and `given` - k, with entry k. If the step has more
-    // results
-    // than that, point `given` is point 0 again.
+    // results than that, point `given` is point 0 again.
     kUntangle,
     // Point k or its conjugate, times entry k. From `given` on, the points are zero.
     kWeigh,

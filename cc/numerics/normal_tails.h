@@ -4,9 +4,11 @@
 
 #include <limits>
 
+#include "samebits/numerics/exponential.h"
 #include "samebits/numerics/formula.h"
 #include "samebits/numerics/lane.h"
 #include "samebits/numerics/logarithm.h"
+#include "samebits/numerics/two_part.h"
 
 namespace samebits::numerics {
 
@@ -35,6 +37,20 @@ struct ScaledErfc : Pointwise<1> {
                     0x1.7065d20440c3ap-16);
     }
     return constant<V>(0x1.20dd76p-1F, 0x1.20dd750429b6dp-1) / (abs(x) + rest);
+  }
+};
+
+// y e^(rate x^2) within 3 ULP, for a rate that is 1/2 or 1 in magnitude. exp would magnify the
+// square's rounding error, so that is taken into y.
+struct TimesGaussian : Pointwise<3> {
+  static constexpr const char* kName = "times_gaussian";
+  static constexpr bool kIsLong = true;
+
+  template <class V>
+  SAMEBITS_INLINE static V apply(V y, V x, V rate) {
+    const V a = at_most(abs(x), V(64));
+    const TwoPart<V> exponent = exact_product(a * rate, a);
+    return fma(y, exponent.low, y) * exp(exponent.high);
   }
 };
 

@@ -253,7 +253,7 @@ using PointwiseFormulas =
              Sigmoid, Elu, Log, Erf, Log1p, Log2, Log10, Power, Exp2, Sin, Cos, Erfinv,
              MagnitudePower, Gelu, GeluTanh, Silu, TanhBackward, SigmoidBackward, ErfBackward,
              GeluBackward, GeluTanhBackward, SiluBackward, ThresholdBackward, Clamp, Remainder,
-             Atan2, Asin, Acos, Hypot, SinPi, ScaledErfc, Ndtri, LogGamma, Digamma, Trigamma, BesselI0,
-             BesselI1>;
+             Atan2, Asin, Acos, Hypot, SinPi, ScaledErfc, TimesGaussian, Ndtri, LogGamma, Digamma,
+             Trigamma, BesselI0, BesselI1>;
 
 }  // namespace samebits::numerics

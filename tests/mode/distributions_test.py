@@ -193,7 +193,11 @@ def test_gradients_of_samples_average_to_that_of_the_mean(name, size):
 
 @pytest.mark.parametrize(
     "sampler",
-    [torch._standard_gamma, torch.poisson, lambda x: torch.binomial(x * 4, torch.full_like(x, 0.4))],
+    [
+        torch._standard_gamma,
+        torch.poisson,
+        lambda x: torch.binomial(x * 4, torch.full_like(x, 0.4)),
+    ],
 )
 def test_an_element_depends_on_its_place_and_parameters_alone(sampler):
     def draw(parameters):

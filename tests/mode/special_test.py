@@ -94,7 +94,7 @@ FUNCTIONS = {
         special.xlog1py,
         lambda x, y: x * mpmath.log1p(y),
         4,
-        ([(-9, 9)], UNIT[:1] + [(1e-30, 1e30)]),
+        ([(-9, 9)], [(-1, 1), (1e-30, 1e30)]),
     ),
     "logaddexp2": Function(torch.logaddexp2, np.logaddexp2, 3, (REAL, REAL), _one),
     "lgamma": Function(torch.lgamma, exact.lgamma, 8, (POSITIVE,)),
@@ -134,7 +134,7 @@ def _ours(call, *arrays):
 
 
 def largest_error(name, dtype, count):
-    """In ULPs, and its operands. A reference of NumPy's is quick enough for a hundred times more."""
+    """In ULPs, and its operands. A reference of NumPy's takes a hundred times more points."""
     call, reference, _, domains, least = FUNCTIONS[name]
     is_quick = isinstance(reference, np.ufunc)
     random = np.random.default_rng(zlib.crc32(name.encode()))

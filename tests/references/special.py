@@ -1,4 +1,4 @@
-"""The special functions in mpmath's arithmetic, and the rejection samplers as they are published."""
+"""The special functions in mpmath's arithmetic, and the rejection samplers as published."""
 
 import itertools
 import math
@@ -165,6 +165,7 @@ def _hermite(n, x, scale):
 FORMULAS = {
     "sin_pi": (lambda x: mpmath.sinpi(x) if abs(x) < inf else nan, 2, 0),
     "scaled_erfc": (lambda x: erfcx(abs(x)), 3, 0),
+    "times_gaussian": (lambda y, x, rate: y * mpmath.exp(rate * min(x * x, 9999)), 3, 0),
     "ndtri": (ndtri, 4, 0),
     "log_gamma": (lgamma, 8, 0),
     "digamma": (digamma, 8, 0),

@@ -37,6 +37,28 @@ SAMEBITS_INLINE Vec<T> reversed(Vec<T> x) {
   return x;
 }
 
+// A register's worth of complex numbers, each with its two parts together in memory.
+template <class T>
+SAMEBITS_INLINE Complex<Vec<T>> load_pairs(const T* from) {
+#if defined(SAMEBITS_ISA_SCALAR)
+  return {Vec<T>::load(from), Vec<T>::load(from + 1)};
+#else
+  Complex<Vec<T>> x;
+  hn::LoadInterleaved2(typename Register<T>::Tag(), from, x.real.raw[0], x.imag.raw[0]);
+  return x;
+#endif
+}
+
+template <class T>
+SAMEBITS_INLINE void store_pairs(Vec<T> real, Vec<T> imag, T* to) {
+#if defined(SAMEBITS_ISA_SCALAR)
+  real.store(to);
+  imag.store(to + 1);
+#else
+  hn::StoreInterleaved2(real.raw[0], imag.raw[0], typename Register<T>::Tag(), to);
+#endif
+}
+
 // Calls body(start) for stretches of `width` that cover at least so many elements. The last one
 // steps back, and does some of them again.
 template <class Body>
@@ -88,15 +110,99 @@ template <int kRadix, class T>
 }
 
 template <class T>
-[[gnu::noinline]] void transpose(const T* from, T* to, int64_t rows, int64_t columns) {
-  cover(columns, kTransposed<T>, [&](int64_t column) {
-    cover(rows, kLanes<T>, [&](int64_t row) {
-      const auto tile = load_transposed(from + row * columns + column, columns);
-      for (int i = 0; i < kTransposed<T>; ++i) {
-        Register<T>::store(tile.raw[i], to + (column + i) * rows + row);
-      }
+[[gnu::noinline]] void transpose(Planes<T> from, Planes<T> to, int64_t rows, int64_t columns) {
+  for (T* Planes<T>::* const part : {&Planes<T>::real, &Planes<T>::imag}) {
+    cover(columns, kTransposed<T>, [&](int64_t column) {
+      cover(rows, kLanes<T>, [&](int64_t row) {
+        const auto tile = load_transposed(from.*part + row * columns + column, columns);
+        for (int i = 0; i < kTransposed<T>; ++i) {
+          Register<T>::store(tile.raw[i], to.*part + (column + i) * rows + row);
+        }
+      });
     });
-  });
+  }
+}
+
+// Visits the points of `kRows` rows, which is one or a register's worth. Those that are no more
+// than two numbers in memory go to whole(i), a register's worth from point i on, if they lie side
+// by side, and else to plain(i). The rest go to other(i).
+template <int kRows, class T, class Whole, class Plain, class Other>
+SAMEBITS_INLINE void each_point(const FourierRows& rows, const T* const* starts, const Whole& whole,
+                                const Plain& plain, const Other& other) {
+  constexpr int kPoints = kLanes<T> / kRows;
+  const int begin = rows.form == Form::kPairs ? 0 : 1;
+  const int end = rows.form == Form::kPairs   ? rows.count
+                  : rows.form == Form::kReals ? 1
+                                              : (rows.period + 1) / 2;
+  bool is_dense = rows.gap == 1 && (kPoints == 1 || rows.stride == 2) && end - begin >= kPoints;
+  for (int64_t lane = 1; lane < kRows; ++lane) is_dense &= starts[lane] - starts[0] == 2 * lane;
+  if (is_dense) {
+    cover(end - begin, kPoints, [&](int64_t i) { whole(begin + i); });
+  } else {
+    for (int64_t i = begin; i < end; ++i) plain(i);
+  }
+  if (begin > 0) other(0);
+  for (int i = end; i < rows.count; ++i) other(i);
+}
+
+template <int kRows, class T>
+[[gnu::noinline]] void read_rows(const FourierRows& rows, const T* const* starts, Planes<T> to) {
+  const T sign = rows.conjugates ? -1 : 1;
+  const T* const first = starts[0];
+  const int64_t stride = rows.stride;
+  const int64_t gap = rows.gap;
+  each_point<kRows>(
+      rows, starts,
+      [&](int64_t i) {
+        const Complex<Vec<T>> x = load_pairs(first + i * stride);
+        to.store({x.real, x.imag * Vec<T>(sign)}, i * kRows);
+      },
+      [&](int64_t i) {
+        for (int lane = 0; lane < kRows; ++lane) {
+          to.real[i * kRows + lane] = starts[lane][i * stride];
+          to.imag[i * kRows + lane] = starts[lane][i * stride + gap] * sign;
+        }
+      },
+      [&](int i) {
+        for (int lane = 0; lane < kRows; ++lane) {
+          const Complex<T> point = rows.read(starts[lane], i);
+          to.real[int64_t{i} * kRows + lane] = point.real;
+          to.imag[int64_t{i} * kRows + lane] = point.imag;
+        }
+      });
+}
+
+template <int kRows, class T>
+[[gnu::noinline]] void write_rows(const FourierRows& rows, Planes<T> from, T scale,
+                                  T* const* starts) {
+  const T signed_scale = rows.conjugates ? -scale : scale;
+  T* const first = starts[0];
+  const int64_t stride = rows.stride;
+  const int64_t gap = rows.gap;
+  each_point<kRows, T>(
+      rows, starts,
+      [&](int64_t i) {
+        const Complex<Vec<T>> x = from.load(i * kRows);
+        store_pairs(FourierRows::scaled(x.real, Vec<T>(scale)),
+                    FourierRows::scaled(x.imag, Vec<T>(signed_scale)), first + i * stride);
+      },
+      [&](int64_t i) {
+        Complex<T> parts[kRows];
+        for (int lane = 0; lane < kRows; ++lane) {
+          parts[lane] = {FourierRows::scaled(from.real[i * kRows + lane], scale),
+                         FourierRows::scaled(from.imag[i * kRows + lane], signed_scale)};
+        }
+        for (int lane = 0; lane < kRows; ++lane) {
+          starts[lane][i * stride] = parts[lane].real;
+          starts[lane][i * stride + gap] = parts[lane].imag;
+        }
+      },
+      [&](int i) {
+        const Planes<T> point = from.from(int64_t{rows.source(i)} * kRows);
+        for (int lane = 0; lane < kRows; ++lane) {
+          rows.write<T>(starts[lane], i, {point.real[lane], point.imag[lane]}, scale);
+        }
+      });
 }
 
 // Takes one row through the job's steps if `kAlong`, and else a row for each lane.
@@ -134,69 +240,28 @@ class Transform {
  private:
   static constexpr int kPoints = kLanes<T> / kRows;  // In a register.
 
-  // Calls plain(i, stride, gap) for the points that are no more than two numbers in memory, and
-  // other(i) for the rest. Constants let the compiler vectorise along a dense row.
-  template <class Plain, class Other>
-  SAMEBITS_INLINE static void each_point(const FourierRows& rows, const Plain& plain,
-                                         const Other& other) {
-    const int begin = rows.form == Form::kPairs ? 0 : 1;
-    const int end = rows.form == Form::kPairs   ? rows.count
-                    : rows.form == Form::kReals ? 1
-                                                : (rows.period + 1) / 2;
-    const int64_t stride = rows.stride;
-    const int64_t gap = rows.gap;
-    if (kAlong && stride == 2 && gap == 1) {
-      for (int64_t i = begin; i < end; ++i) plain(i, 2, 1);
-    } else {
-      for (int64_t i = begin; i < end; ++i) plain(i, stride, gap);
-    }
-    if (begin > 0) other(0);
-    for (int i = end; i < rows.count; ++i) other(i);
+  // Dense rows that go across the lanes are moved one at a time, and transposed.
+  static bool goes_by_rows(const FourierRows& rows) {
+    return kRows > 1 && rows.stride == 2 && rows.gap == 1 && rows.count > kLanes<T>;
   }
 
-  void read(const T* const (&rows)[kRows]) const {
-    const T sign = job_.input.conjugates ? -1 : 1;
-    const Planes<T> to = points_;
-    each_point(
-        job_.input,
-        [&](int64_t i, int64_t stride, int64_t gap) {
-          for (int lane = 0; lane < kRows; ++lane) {
-            to.real[i * kRows + lane] = rows[lane][i * stride];
-            to.imag[i * kRows + lane] = rows[lane][i * stride + gap] * sign;
-          }
-        },
-        [&](int i) {
-          for (int lane = 0; lane < kRows; ++lane) {
-            const Complex<T> point = job_.input.read(rows[lane], i);
-            to.real[int64_t{i} * kRows + lane] = point.real;
-            to.imag[int64_t{i} * kRows + lane] = point.imag;
-          }
-        });
+  void read(const T* const (&starts)[kRows]) const {
+    const FourierRows& rows = job_.input;
+    if (!goes_by_rows(rows)) return read_rows<kRows>(rows, starts, points_);
+    const int64_t count = rows.count;
+    for (int i = 0; i < kRows; ++i) read_rows<1>(rows, starts + i, next_.from(i * count));
+    transpose(next_, points_, kRows, count);
   }
 
-  void write(T* const (&rows)[kRows]) const {
+  void write(T* const (&starts)[kRows]) const {
+    const FourierRows& rows = job_.out;
     const auto scale = static_cast<T>(job_.scale);
-    const T signed_scale = job_.out.conjugates ? -scale : scale;
-    const Planes<T> from = points_;
-    each_point(
-        job_.out,
-        [&](int64_t i, int64_t stride, int64_t gap) {
-          Complex<T> parts[kRows];
-          for (int lane = 0; lane < kRows; ++lane) {
-            parts[lane] = {FourierRows::scaled(from.real[i * kRows + lane], scale),
-                           FourierRows::scaled(from.imag[i * kRows + lane], signed_scale)};
-          }
-          for (int lane = 0; lane < kRows; ++lane) {
-            rows[lane][i * stride] = parts[lane].real;
-            rows[lane][i * stride + gap] = parts[lane].imag;
-          }
-        },
-        [&](int i) {
-          const Planes<T> point = from.from(int64_t{job_.out.source(i)} * kRows);
-          for (int lane = 0; lane < kRows; ++lane) {
-            job_.out.write<T>(rows[lane], i, {point.real[lane], point.imag[lane]}, scale);
-          }
-        });
+    const int64_t count = smaller(rows.count, job_.size + 1);  // Of the points that are sources.
+    if (!goes_by_rows(rows) || count < kLanes<T>) {
+      return write_rows<kRows>(rows, points_, scale, starts);
+    }
+    transpose(points_, next_, count, kRows);
+    for (int i = 0; i < kRows; ++i) write_rows<1>(rows, next_.from(i * count), scale, starts + i);
   }
 
   void advance() {
@@ -210,8 +275,7 @@ class Transform {
     int64_t left = job_.size;
     for (int stage = 0; stage < job_.stage_count; done *= job_.radices[stage++]) {
       if (kAlong && stage == turn_) {
-        transpose(points_.real, next_.real, done, left);
-        transpose(points_.imag, next_.imag, done, left);
+        transpose(points_, next_, done, left);
         advance();
       }
       visit_radix(job_.radices[stage], [&](auto radix) {

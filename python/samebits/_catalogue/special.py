@@ -48,6 +48,7 @@ _FORMULAS: dict[str, Build] = {
     "hypot": _pairs,
     "sin_pi": lambda new: (_any(new),),
     "scaled_erfc": lambda new: (_any(new),),
+    "times_gaussian": lambda new: (1.5, _any(new), np.array([[-1], [-0.5], [1]], new.dtype)),
     "ndtri": _chances,
     "log_gamma": lambda new: (np.append(abs(_any(new)), new.uniform(9, exponent=-1)),),
     "digamma": lambda new: (np.append(abs(_any(new)), new.uniform(9, exponent=-1)),),

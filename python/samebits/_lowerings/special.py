@@ -30,19 +30,10 @@ def _logaddexp2(a: Value, b: Value) -> Value:
     return where(a.equals(b), a + 1, total)
 
 
-def _times_gaussian(factor: Value, x: Value, rate: float) -> Value:
-    """Times exp(rate · x²), for a power of two. exp would magnify the square's rounding error."""
-    size = abs(x).minimum(64)
-    scaled = size * rate
-    exponent = scaled * size
-    lost = scaled.multiply_add(size, -exponent)
-    return factor.multiply_add(lost, factor) * exponent.exp()
-
-
 @lowers("erfc")
 @Formula
 def _erfc(x: Value) -> Value:
-    tail = _times_gaussian(x.scaled_erfc(), x, -1)
+    tail = x.scaled_erfc().times_gaussian(x, -1)
     return where(x < 0, 2 - tail, tail)
 
 
@@ -50,7 +41,7 @@ def _erfc(x: Value) -> Value:
 @Formula
 def _erfcx(x: Value) -> Value:
     mirrored = x.scaled_erfc()
-    return where(x < 0, _times_gaussian(Value("add", 1, 1), x, 1) - mirrored, mirrored)
+    return where(x < 0, Value("times_gaussian", 2, x, 1) - mirrored, mirrored)
 
 
 def _scaled_tail(x: Value) -> Value:
@@ -63,7 +54,7 @@ def _scaled_tail(x: Value) -> Value:
 def _log_ndtr(x: Value) -> Value:
     scaled = _scaled_tail(x)
     left = (x * -0.5).multiply_add(x, scaled.log())
-    return where(x < 0, left, (-_times_gaussian(scaled, x, -0.5)).log1p())
+    return where(x < 0, left, (-scaled.times_gaussian(x, -0.5)).log1p())
 
 
 @lowers("lgamma")
