@@ -76,7 +76,7 @@ SAMEBITS_INLINE V turn_by_arc(V a, Mask steep, V quarters, V weight) {
 
 }  // namespace detail
 
-// These two are within 2 ULP.
+// These two are within 2.5 ULP.
 struct Asin : Pointwise<1> {
   static constexpr const char* kName = "asin";
   static constexpr bool kIsLong = true;

@@ -10,7 +10,7 @@
 namespace samebits::numerics {
 namespace detail {
 
-// log k!, for a real k from -1/2 to 7. Its two zeros are factors, so it loses no digit near them.
+// log k!, for a real k from -1/16 to 7. Its two zeros are factors, so it loses no digit near them.
 template <class V>
 SAMEBITS_INLINE V log_small_factorial(V k) {
   V rest;
@@ -48,7 +48,7 @@ SAMEBITS_INLINE V stirling_error(V k) {
 
 }  // namespace detail
 
-// log |Gamma(x)| for x > -1/2, within 8 ULP.
+// log |Gamma(x)| for x >= -1/16, within 8 ULP.
 struct LogGamma : Pointwise<1> {
   static constexpr const char* kName = "log_gamma";
   static constexpr bool kIsLong = true;
@@ -56,7 +56,7 @@ struct LogGamma : Pointwise<1> {
   template <class V>
   SAMEBITS_INLINE static V apply(V x) {
     const V logarithm = log(abs(x));
-    const auto low = x < V(0.5F);
+    const auto low = x < V(1);
     const V near =
         detail::log_small_factorial(select(low, x, x - V(1))) + select(low, -logarithm, V(0));
     const V offset = constant<V>(0.418938533F, 0.41893853320467274);  // (log(2 pi) - 1) / 2.
@@ -65,7 +65,7 @@ struct LogGamma : Pointwise<1> {
   }
 };
 
-// Its derivative for x > -1/2, within 8 ULP.
+// Its derivative for x >= 0, within 8 ULP.
 struct Digamma : Pointwise<1> {
   static constexpr const char* kName = "digamma";
   static constexpr bool kIsLong = true;

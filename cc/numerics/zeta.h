@@ -28,19 +28,21 @@ SAMEBITS_INLINE V zeta_rest(V s, V w) {
   return fma(fma(sum, s * t, V(0.5)), t, V(1) / (s - V(1)));
 }
 
-// For a positive q: nine terms and the rest, from the smallest.
+// For a positive q: nine terms from the smallest, and then the rest.
 template <class V>
 SAMEBITS_INLINE V zeta_of_positive(V s, V q) {
   constexpr int kTerms = 9;
   const V rest = zeta_rest(s, q + V(kTerms));
   V sum(0);
-  SAMEBITS_NO_UNROLL for (int k = kTerms; k >= 0; --k) {
+  SAMEBITS_NO_UNROLL for (int i = kTerms; i >= 0; --i) {
+    const int k = (i + kTerms) % (kTerms + 1);
     const TwoPart<V> base = exact_sum(q, V(k));
     const V inverse = V(1) / base.high;
     const V raised = power(base.high, V(1) - s);
     const auto is_rest = V(k) == V(kTerms);
     // The power would magnify what rounding the base has lost.
-    const V correction = fma(select(is_rest, V(1) - s, -s), base.low * inverse, V(1));
+    const V lost = base.low * at_most(inverse, V(1));
+    const V correction = fma(select(is_rest, V(1) - s, -s), lost, V(1));
     sum = sum + select(raised > V(0), raised * select(is_rest, rest, inverse) * correction, raised);
   }
   return sum;

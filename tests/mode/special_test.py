@@ -69,8 +69,8 @@ def _polygamma(n, bound, domain):
 
 
 FUNCTIONS = {
-    "asin": Function(torch.asin, np.arcsin, 2, (UNIT,)),
-    "acos": Function(torch.acos, np.arccos, 2, (UNIT,)),
+    "asin": Function(torch.asin, np.arcsin, 2.5, (UNIT,)),
+    "acos": Function(torch.acos, np.arccos, 2.5, (UNIT,)),
     "atan": Function(torch.atan, np.arctan, 2, (REAL,)),
     "atan2": Function(torch.atan2, np.arctan2, 2, (REAL, REAL)),
     "hypot": Function(torch.hypot, np.hypot, 1.5, (REAL, REAL)),

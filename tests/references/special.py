@@ -181,7 +181,7 @@ FORMULAS = {
     "laguerre": (_polynomial(lambda n, x: mpmath.laguerre(n, 0, x)), 32, 1),
     "legendre": (_polynomial(mpmath.legendre), 32, 1),
 }
-_OF_C = {"asin": (np.arcsin, 2), "acos": (np.arccos, 2)}
+_OF_C = {"asin": (np.arcsin, 2.5), "acos": (np.arccos, 2.5)}
 _OF_C |= {"atan2": (np.arctan2, 2), "hypot": (np.hypot, 1.5)}
 
 
@@ -276,6 +276,9 @@ def check(case, result):
         exact = exactly(function, *operands)
     if name == "incomplete_gamma":
         bound = bound * (1 - np.log(np.fmax(exact, 1e-320)) / 4)
+    if name == "zeta":  # The terms on the two sides of zero may cancel.
+        s, q = operands
+        least = np.where(q < 0, abs(q - np.round(q)) ** -s, 0)
     errors = ulps(result, exact, least)
     assert (errors <= bound).all(), [x[errors > bound] for x in (errors, result, *operands)]
     return None

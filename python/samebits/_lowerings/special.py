@@ -60,7 +60,7 @@ def _log_ndtr(x: Value) -> Value:
 @lowers("lgamma")
 @Formula
 def _lgamma(x: Value) -> Value:
-    is_left = x <= -0.5
+    is_left = x < -1 / 16
     right = where(is_left, -x, x).log_gamma()
     reflected = (_LOG_PI - abs(x * x.sin_pi()).log()) - right
     return where(is_left, where(x.floor().equals(x), math.inf, reflected), right)
@@ -88,7 +88,7 @@ def sin_cos_pi(rest: Value) -> tuple[Value, Value]:
 @lowers("digamma")
 @Formula
 def _digamma(x: Value) -> Value:
-    is_left = x <= -0.5
+    is_left = x < 0
     right = where(is_left, 1 - x, x).digamma()
     sine, cosine = sin_cos_pi(x - x.round())
     return where(
