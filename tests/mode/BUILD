@@ -53,6 +53,17 @@ samebits_py_binary(
     ],
 )
 
+# Takes minutes, so it is no part of //...
+samebits_py_binary(
+    name = "special_errors",
+    srcs = [
+        "special_errors.py",
+        "special_test.py",
+    ],
+    tags = ["manual"],
+    deps = [":support"],
+)
+
 # Compares two versions of samebits, so it is no part of //...
 samebits_py_binary(
     name = "opinfo",

@@ -123,7 +123,7 @@ def test_the_sign_of_a_zero_picks_the_side_of_a_cut(name):
         ("z.tanh()", complex(-INF, 1), -1 + 0j),
         ("z.sigmoid()", complex(-1e4, 1), 0j),
         ("z.sinc()", 0j, 1 + 0j),
-        ("(1 + 1j) / z", 0j, complex(INF, INF)),
+        ("(z + 1 + 1j) / z", 0j, complex(INF, INF)),
         ("1 / z", complex(INF, 1), 0j),
         ("z * 2", complex(INF, 1), complex(INF, 2)),
         ("z**0", complex(NAN, 0), 1 + 0j),

@@ -87,7 +87,16 @@ def test_samples_have_the_law_of_torchs(name):
     assert distance(samebits.reproducible()(draw)(), draw()) < 4
 
 
+@pytest.fixture
+def float64_by_default():
+    """Which torch's GeneralizedPareto needs for parameters in float64."""
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
 @each_distribution
+@pytest.mark.usefixtures("float64_by_default")
 def test_densities_and_moments_are_torchs(name):
     value = made(name)[0].sample([5])
 
@@ -116,7 +125,9 @@ def test_settings_change_no_sample_and_no_gradient(name):
     @samebits.reproducible()
     def run():
         law, leaves = made(name, torch.float32)
-        drawn = law.rsample([99]) if law.has_rsample else law.sample([99])
+        # In stock torch too, Wishart's second tries spoil its gradient.
+        options = {"max_try_correction": 0} if name == "Wishart" else {}
+        drawn = law.rsample([99], **options) if law.has_rsample else law.sample([99])
         return samebits.fingerprint([drawn, gradients(law.log_prob(drawn) + drawn.sum(), leaves)])
 
     expected = run()

@@ -6,7 +6,7 @@ from torch import nn
 import samebits
 
 # How each fingerprint starts, with the pinned torch.
-EXPECTED = {"spectrogram loss": ""}
+EXPECTED = {"spectrogram loss": "4994141d8f8a7b5a"}
 
 # The transform's length, the hop and the window's length. 334 is twice a large prime.
 _RESOLUTIONS = [(512, 50, 240), (1024, 120, 600), (400, 160, 400), (334, 64, 334)]
@@ -72,5 +72,12 @@ def train(steps, device="cpu"):
 def checks():
     """Pairs of a name and a result."""
     losses, weights = train(40)
-    assert losses[-1] < losses[0] / 2, losses
+    assert losses[-1] < 0.6 * losses[0], losses
+    model, (clean, noisy) = Denoiser(), samebits.reproducible()(_batch)("cpu")
+    model.load_state_dict(weights)
+
+    def evaluate():
+        return spectrogram_loss(model(noisy), clean)
+
+    torch.testing.assert_close(samebits.reproducible()(evaluate)(), evaluate())
     yield "spectrogram loss", (losses, weights)

@@ -52,7 +52,7 @@ _SPECIAL = """
     (pos + 1).acosh(); (a / 2).atanh(); a.sinc(); (a * 4).erfc(); special.erfcx(a); index.atan()
     special.ndtr(a); special.log_ndtr(a * 2); special.ndtri(unit); special.entr(pos)
     special.xlog1py(a, pos); (a * 8).lgamma(); (a.detach() * 8).digamma(); (pos + 9).digamma()
-    (pos + 9).polygamma(1); (-9 - pos.detach()).polygamma(1); pos.clone().polygamma_(2)
+    (pos + 9).polygamma(1); (ties.detach() - 12.25).polygamma(1); pos.clone().polygamma_(2)
     (pos + 1).mvlgamma(3); special.zeta(pos.detach() + 1, unit); pos.detach().igamma(unit * 4)
     (pos.detach() * 8).igammac(unit * 8); (a * 8).i0(); special.i1(a * 8); special.i0e(a * 8)
     special.i1e(a * 8); special.spherical_bessel_j0(a); special.legendre_polynomial_p(a, index)

@@ -1,11 +1,10 @@
 """The special functions keep the bounds of docs/special.md, and have torch's special cases.
 
-Run as a program, it prints the largest errors on as many points as its argument says.
+`//tests/mode:special_errors` measures the same errors on many more points.
 """
 
 import functools
 import math
-import sys
 import zlib
 from typing import NamedTuple
 
@@ -19,6 +18,10 @@ import samebits
 from tests.references import special as exact
 
 each_dtype = pytest.mark.parametrize("dtype", ["float32", "float64"])
+
+
+def no_least(*_):
+    return 0
 
 
 class Function(NamedTuple):
@@ -36,7 +39,7 @@ class Function(NamedTuple):
     reference: object
     bound: float
     domains: tuple
-    least: object = lambda *_: 0
+    least: object = no_least
 
 
 # A range that does not hold 0 is drawn from by its logarithm.
@@ -156,18 +159,36 @@ def test_bound(name, dtype):
 @each_dtype
 @pytest.mark.parametrize("upper", [0, 1])
 def test_bound_of_the_incomplete_gamma_function(upper, dtype):
-    assert incomplete_gamma_error(upper, dtype, 100)[0] <= (1 if dtype == "float32" else 100)
+    assert incomplete_gamma_error(upper, dtype, 100) <= 1
 
 
 def incomplete_gamma_error(upper, dtype, count):
-    """In ULPs, over 1 + |log y| / 4 in float64."""
+    """The largest, over its documented bound."""
     random = np.random.default_rng(upper)
     a = _drawn(random, SHAPES, count, dtype)
     x = abs(a + np.sqrt(a + 1) * _drawn(random, [(-2, 2), (-9, 9), (0, 40)], count, dtype))
     expected = exact.exactly(exact.incomplete_gamma, a, x, upper)
     errors = exact.ulps(_ours(torch.igammac if upper else torch.igamma, a, x), expected)
-    errors /= 1 if dtype == "float32" else 1 - np.log(np.fmax(expected, 1e-320)) / 4
-    return errors.max(), [each[errors.argmax()] for each in (a, x)]
+    return (errors / (1 if dtype == "float32" else exact.incomplete_gamma_bound(expected))).max()
+
+
+def slope_errors(count):
+    """Those of the gradients of gamma and of beta samples, over their documented bounds."""
+    random = np.random.default_rng(0)
+    a, b = (_drawn(random, [(1e-4, 1), *SHAPES[1:]], count, "float64") for _ in range(2))
+    gamma, beta = random.gamma(a).clip(1e-300), random.beta(a, b).clip(1e-300, 1 - 2**-53)
+    ways = [
+        (torch._standard_gamma_grad, exact.gamma_slope, (a, gamma), 1e-12),
+        (torch._dirichlet_grad, exact.beta_slope, (beta, a, a + b), 1e-11 + 1e-14 * a / b),
+    ]
+    return [
+        (abs(_ours(call, *given) / exact.exactly(reference, *given) - 1) / bound).max()
+        for call, reference, given, bound in ways
+    ]
+
+
+def test_bounds_of_the_gradients_of_samples():
+    assert np.max(slope_errors(60)) <= 1
 
 
 _EDGES = [0.0, -0.0, 1, -1, 2, -2, 0.5, -0.75, math.inf, -math.inf, math.nan]
@@ -248,8 +269,3 @@ def test_an_element_does_not_depend_on_its_neighbours():
 def test_bad_input(call, message):
     with samebits.reproducible(), pytest.raises(RuntimeError, match=message):
         eval(call, {"x": torch.ones(3), "special": special})
-
-
-if __name__ == "__main__":
-    for name in sys.argv[2:] or FUNCTIONS:
-        print(name, *(largest_error(name, f"float{n}", int(sys.argv[1])) for n in (32, 64)))

@@ -118,6 +118,11 @@ def incomplete_gamma(a, x, upper):
         return 1 - below if upper else below
 
 
+def incomplete_gamma_bound(share):
+    """In ULPs of float64. A far tail is the exponential of a large number."""
+    return 100 - 25 * np.log(np.fmax(share, 1e-320))
+
+
 def _slope(share, a):
     """By a central difference, for which the precision is raised."""
     with mpmath.extraprec(60):
@@ -173,7 +178,7 @@ FORMULAS = {
     "i0": (lambda x, scaled: bessel_i(0, x, scaled), 6, 0),
     "i1": (lambda x, scaled: bessel_i(1, x, scaled), 6, 0),
     "zeta": (zeta, 6, 0),
-    "incomplete_gamma": (incomplete_gamma, 100, 0),
+    "incomplete_gamma": (incomplete_gamma, None, 0),
     "gamma_slope": (gamma_slope, 1000, 0),
     "beta_slope": (beta_slope, 10**5, 0),
     "chebyshev": (_polynomial(_chebyshev), 32, 1),
@@ -275,7 +280,7 @@ def check(case, result):
         function, bound, least = FORMULAS[name]
         exact = exactly(function, *operands)
     if name == "incomplete_gamma":
-        bound = bound * (1 - np.log(np.fmax(exact, 1e-320)) / 4)
+        bound = incomplete_gamma_bound(exact)
     if name == "zeta":  # The terms on the two sides of zero may cancel.
         s, q = operands
         least = np.where(q < 0, abs(q - np.round(q)) ** -s, 0)

@@ -165,6 +165,11 @@ _roots_of = {
     "z - 1": PairFormula(lambda z: _sqrt(Pair(z.real - 1, z.imag))),
 }
 _mirrored = PairFormula(lambda z: Pair(z.imag, z.real))
+# The roots' product may overflow. Far out, a quarter of z has the same angle, and log 4 less arc.
+_shrunk = PairFormula(lambda z: z * where(z.extent() > ROOMY, 0.25, 1))
+_regrown = PairFormula(
+    lambda arc, z: arc.real + where(z.extent() > ROOMY, 2 * LOG_2, 0).copysign(arc.real)
+)
 
 
 def _from_roots(other: str, arc: int, function: Callable[..., Pair]) -> Callable[[Tensor], Any]:
@@ -172,8 +177,9 @@ def _from_roots(other: str, arc: int, function: Callable[..., Pair]) -> Callable
     formula = PairFormula(function)
 
     def run(input: Tensor) -> Any:
-        found = list(parts(formula(input, _roots_of["1 + z"](input), _roots_of[other](input))))
-        found[arc] = lowering_of("asinh")(found[arc])
+        z = _shrunk(input)
+        found = list(parts(formula(z, _roots_of["1 + z"](z), _roots_of[other](z))))
+        found[arc] = _regrown(lowering_of("asinh")(found[arc]), input)
         return joined(*found)
 
     return run

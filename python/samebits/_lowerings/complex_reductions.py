@@ -26,7 +26,7 @@ def _linear(name: str) -> None:
         return joined(*(real(each, *args, **options) for each in parts(input)))
 
 
-for _name in ("col2im", "cumsum", "mean", "nansum", "sum", "trace"):
+for _name in ("col2im", "cumsum", "mean", "sum", "trace"):
     _linear(_name)
 
 
