@@ -187,6 +187,7 @@ def test_a_row_of_a_product_is_the_same_by_any_operator():
         assert_same(
             [a.T.mm(b), a.T.mv(b[:, 2]), a[:, 1].dot(b[:, 2])], [whole, whole[:, 2], whole[1, 2]]
         )
+        assert_same((b.T @ a).T, whole)
 
 
 @pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "RMSprop"])

@@ -120,7 +120,8 @@ def _circular(hyperbolic: Callable[[Pair], Pair], z: Pair) -> Pair:
 
 
 lowers_complex("abs")(magnitude := PairFormula(abs))
-_defines("angle", lambda z: z.imag.atan2(z.real))
+_angle = PairFormula(lambda z: z.imag.atan2(z.real))
+lowers_complex("angle")(lambda z: _angle(z).contiguous())  # As torch's is.
 _defines("sgn", _sgn)
 _defines("exp2", lambda z: _power("exp2", z.real, z.imag * LOG_2))
 _defines("expm1", _expm1)

@@ -1,7 +1,7 @@
-"""Products of complex matrices, as one real product that is twice as deep and twice as wide.
+"""Products of complex matrices, as one real product that is twice as tall and twice as wide.
 
-A part of a result is one dot product. Each k gives it two terms: that of the left factor's real
-part, and then that of its imaginary part.
+Each pairing of the factors' parts has a dot product of its own. So the bits are the same for the
+transposes in the other order, which torch takes in a gradient if the layout suits.
 """
 
 import functools
@@ -21,26 +21,27 @@ from samebits._lowerings.table import lowers_complex
 from samebits._torch.calls import call
 
 
-def _by_reals(a: Tensor, b: Tensor, turned: Tensor, matmul: Callable[..., Tensor]) -> Tensor:
-    """`turned` is i · b."""
-    rows = torch.view_as_real(a).flatten(-2)
-    columns = [
-        torch.view_as_real(x) if b.dim() == 1 else torch.view_as_real(x).flatten(-2)
-        for x in (b, turned)
-    ]
-    product = matmul(rows, torch.stack(columns, -2).flatten(-3, -2))
-    return torch.view_as_complex(
-        product if b.dim() == 1 else product.unflatten(-1, (b.shape[-1], 2))
+def _pairings(a: Tensor, b: Tensor, matmul: Callable[..., Tensor]) -> list[Tensor]:
+    """The products of a's real part with each of b's parts, and then those of its imaginary one."""
+    rows, columns = torch.view_as_real(a).transpose(-1, -2), torch.view_as_real(b)
+    found = matmul(
+        rows.flatten(-3, -2) if a.dim() > 1 else rows,
+        columns.flatten(-2) if b.dim() > 1 else columns,
     )
+    if a.dim() > 1:
+        found = found.unflatten(-2, (a.shape[-2], 2))
+    halves = found.unbind(-2)
+    if b.dim() > 1:
+        halves = tuple(each.unflatten(-1, (b.shape[-1], 2)) for each in halves)
+    return [part for each in halves for part in each.unbind(-1)]
 
 
-_turned = PairFormula(Pair.turned)
+_joined = PairFormula(lambda ac, ad, bc, bd: Pair(ac.real - bd.real, ad.real + bc.real))
 
 
-def product(a: Tensor, b: Tensor) -> Tensor:
+def _product(a: Tensor, b: Tensor) -> Any:
     """`matmul`, for a lowering that runs outside the mode."""
-    b = resolved(b)
-    return _by_reals(resolved(a), b, _turned(b), raw["matmul"])
+    return _joined(*_pairings(resolved(a), resolved(b), raw["matmul"]))
 
 
 @lowers_complex("matmul")
@@ -55,8 +56,8 @@ def _any_product(input: Tensor, other: Tensor) -> Tensor:
             f"matmul: shapes {tuple(input.shape)} and {tuple(other.shape)} cannot be multiplied"
         )
     a, b = input.resolve_conj().resolve_neg(), other.resolve_conj().resolve_neg()
-    found = _by_reals(a, b, torch.complex(-b.imag, b.real), lambda *x: call("matmul", *x))
-    return found.clone()  # A view could not be resized or detached in place.
+    ac, ad, bc, bd = _pairings(a, b, functools.partial(call, "matmul"))
+    return torch.complex(ac - bd, ad + bc)
 
 
 @lowers_complex("linear")
@@ -90,7 +91,7 @@ def _plain(name: str, dims: tuple[int, int], a: Tensor, b: Tensor, out_dtype: An
     products.check_factors(name, a, b, dims, out_dtype)
     if name == "addbmm":
         a, b = a.transpose(0, 1).flatten(1), b.flatten(0, 1)
-    return product(a, b) if a.is_complex() else raw["matmul"](a, b)
+    return _product(a, b) if a.is_complex() else raw["matmul"](a, b)
 
 
 def _with_addend(
@@ -110,4 +111,4 @@ lowers_complex("vdot")(lambda a, b: _plain("vdot", (1, 1), a.conj(), b))
 @lowers_complex("addr")
 def _addr(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Any:
     products.check_dims("addr", a, b, (1, 1))
-    return _onto("addr", input, multiply(a.unsqueeze(1), b), beta, alpha)
+    return _onto("addr", input, products.laid_out_as(input, multiply(a[:, None], b)), beta, alpha)

@@ -155,12 +155,17 @@ for _name in ("dot", "vdot"):
     lowers(_name, integers=True, halves=True)(functools.partial(_dot, _name))
 
 
+def laid_out_as(input: Tensor, product: Tensor) -> Tensor:
+    """An outer product in the layout of an addend that has its shape, as `addr`'s result is."""
+    if input.shape != product.shape or input.is_contiguous():
+        return product
+    return torch.empty_like(input, dtype=product.dtype).copy_(product)
+
+
 @lowers("addr", integers=True)
 def _addr(input: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     check_dims("addr", a, b, (1, 1))
-    product = step("multiply", a.unsqueeze(1), b)
-    if input.shape == product.shape and not input.is_contiguous():  # The result has its layout.
-        product = torch.empty_like(input, dtype=product.dtype).copy_(product)
+    product = laid_out_as(input, step("multiply", a.unsqueeze(1), b))
     if alpha == 0:  # As in torch, this one keeps an infinite or NaN term.
         product, alpha = multiply(product, alpha, into=product), 1
     return _onto("addr", input, product, beta, alpha)

@@ -44,7 +44,7 @@ def write_at(
         include_self = True
     options = reduce, include_self, scale
     if reduce == "sum" and dtype.is_complex and source.dtype is dtype:
-        target = input.clone() if into is None else into
+        target = input.clone(memory_format=torch.contiguous_format) if into is None else into
         for part, terms in zip(parts(target), parts(source), strict=True):
             raw["_scatter"](name, part, dim, span, index, wraps, terms, *options, part)
         return target
