@@ -44,7 +44,8 @@ class Interpreter {
       const bool in_place = is_dense_[i] && tensor.dtype == job.dtype;
       if (tensor.is_output && in_place && may_write_early(tensor)) writes_to_[tensor.value] = i;
       needs_buffers |= tensor.is_output ? writes_to_[tensor.value] != i : !in_place && !repeats_[i];
-      if (steps > 1 && !tensor.is_output && layout.is_contiguous()) streams_[stream_count_++] = i;
+      const bool is_stream = layout.is_contiguous() || (is_part_[i] && layout.rank == 1);
+      if (steps > 1 && !tensor.is_output && is_stream) streams_[stream_count_++] = i;
     }
     for (int i = 0; i < job.value_count; ++i) {
       needs_buffers |= job.values[i].kind == Kind::kStep && writes_to_[i] < 0;
@@ -133,7 +134,7 @@ class Interpreter {
   void fetch_next_block(int64_t position, int step) const {
     for (int i = 0; i < stream_count_; ++i) {
       const MapJob::Operand& input = job_.tensors[streams_[i]];
-      const int64_t size = size_of(input.dtype);
+      const int64_t size = size_of(input.dtype) * (is_part_[streams_[i]] ? 2 : 1);
       const int64_t end = (position + kBlock + smaller(kBlock, (step + 1) * share_)) * size;
       for (int64_t at = (position + kBlock + step * share_) * size; at < end; at += 64) {
         prefetch(static_cast<const char*>(input.memory.data), at);
