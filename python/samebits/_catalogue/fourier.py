@@ -21,6 +21,7 @@ _LENGTHS = (1, 2, 3, 4, 5, 7, 11, 12, 22, 49, 74, 225, 420, 514, 1000, 1024)
 _BATCHES: list[tuple[Shape, int, str, tuple[str, ...]]] = [
     ((37, 16), 1, "plain", _KINDS),
     ((2, 18, 19), 1, "plain", _KINDS),
+    ((19, 40), 1, "plain", _KINDS),
     ((512, 17), 0, "plain", ("forward", "to real")),
     ((600, 3), 0, "plain", ("inverse", "to half")),
     ((3, 600), 1, "transposed", ("forward", "to half")),

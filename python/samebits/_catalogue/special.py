@@ -91,6 +91,7 @@ _LOOPS: dict[tuple[str, str], Build] = {
     ("zeta", "negative"): lambda new: (np.arange(2.0, 5)[:, None], new.uniform(7, exponent=3)),
     ("zeta", "edges"): lambda _: (_edges()[:6, None], _edges()[:6]),
     ("zeta", "subnormal"): lambda new: (1.5, abs(new.subnormal(3))),
+    ("zeta", "underflow"): lambda _: (300, np.array([9, 1e3, np.inf, np.nan])),
     ("zeta", "empty"): lambda new: (2, new.uniform(0, 3)),
     ("incomplete_gamma", "lower"): lambda new: (*_shapes_and_points(new), 0),
     ("incomplete_gamma", "upper"): lambda new: (*_shapes_and_points(new), 1),
@@ -115,6 +116,9 @@ _DRAWS: dict[tuple[str, str], Build] = {
     # Enough for several threads, and for a normal number that leaves the method's range.
     ("gamma", "transposed"): lambda _: (laid_out(np.ones((3, 700)), "transposed"),),
     ("poisson", "rates"): lambda _: (_repeated(0, 0.1, 3, 9.9, 10, 10.5, 500, 1e12, np.inf),),
+    # Enough for counts that are proposed beyond the ends.
+    ("poisson", "least mean"): lambda _: (np.full(600, 10.0),),
+    ("binomial", "least mean"): lambda _: (np.full(600, 20.0), 0.5),
     ("binomial", "trials"): lambda _: (
         np.array([[0], [1], [7.5], [21], [1000], [1e12]]),
         _repeated(0, 0.003, 0.5, 0.8, 1)[::2],
