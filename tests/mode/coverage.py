@@ -16,7 +16,8 @@ is an ATen operator with all its overloads, in place and `out=` too. torch defin
 these on every device, such as `softmax`, `layer_norm`, `einsum`, `reshape`, `cross_entropy_loss`
 and the `_foreach` operators. Those are covered if their parts are. **Any other operator is not
 covered**, and neither is arithmetic in floats of under 16 bits. What is covered in float32 is
-covered [in bfloat16 and float16](half.md) too, unless its result is complex.
+covered [in bfloat16 and float16](half.md) too, unless it factorizes a matrix or its result is
+complex.
 """
 
 _SECTIONS = {

@@ -116,7 +116,7 @@ def test_every_operator_gives_its_float32_result_rounded_once(dtype):
     with settings.intercepting("dispatch mode"), mock.patch.object(running, "run", rule):
         for given in (samples.inputs(dtype), extreme_inputs(dtype)):
             refusals = [] if given is samples.inputs(dtype) else [ValueError]
-            for sample in samples.ALL:
+            for sample in samples.IN_HALF:
                 with samebits.reproducible(), contextlib.suppress(*refusals):
                     samples.evaluate(sample, given)
                     # Without autograd or the upper key, the early ones arrive whole.
@@ -131,7 +131,7 @@ def test_every_operator_gives_its_float32_result_rounded_once(dtype):
 
 
 @each_half
-@pytest.mark.parametrize("sample", samples.ALL)
+@pytest.mark.parametrize("sample", samples.IN_HALF)
 def test_results_have_torchs_dtypes_and_shapes(sample, dtype):
     with samebits.reproducible():
         ours = samples.evaluate(sample, samples.inputs(dtype))
@@ -145,8 +145,8 @@ def test_results_have_torchs_dtypes_and_shapes(sample, dtype):
 
 def everything(dtype):
     with samebits.reproducible():
-        results = [samples.evaluate(sample, samples.inputs(dtype)) for sample in samples.ALL]
-    return dict(zip(samples.ALL, map(samebits.fingerprint, results), strict=True))
+        results = [samples.evaluate(sample, samples.inputs(dtype)) for sample in samples.IN_HALF]
+    return dict(zip(samples.IN_HALF, map(samebits.fingerprint, results), strict=True))
 
 
 @each_half

@@ -81,7 +81,8 @@ def test_iterations_refuse_what_is_not_finite(call, bad):
     [
         ("linalg.cholesky(wide)", "square"),
         ("linalg.qr(a[0])", "at least 2 dim"),
-        ("linalg.det(a.long())", "floating"),
+        ("linalg.det(a.long())", "float32 or float64"),
+        ("linalg.cholesky(a.half())", "float32 or float64, got float16"),
         ("linalg.solve(a, a.double())", "one dtype"),
         ("linalg.solve(a, wide.T)", "incompatible shapes"),
         ("linalg.solve(a.expand(2, 3, 3), a.expand(5, 3, 3))", "incompatible shapes"),

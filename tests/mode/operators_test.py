@@ -160,6 +160,8 @@ class OperatorsTest(parameterized.TestCase):
         run, given = running.run, samples.inputs(torch.float32)
         with settings.intercepting("dispatch mode"), mock.patch.object(running, "run", watch):
             self.assertEmpty(changed())
+            with samebits.reproducible():  # Only a GPU asks this.
+                self.assertFalse(torch._use_cudnn_ctc_loss(given["a"], given["rows"], [1], [1], 0))
             # Without autograd or the upper key, the early ones reach the dispatch mode whole.
             with samebits.reproducible(), torch.inference_mode():
                 keys.include(upper=False, lower=False)

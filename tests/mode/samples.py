@@ -185,7 +185,7 @@ _WINDOWS = """
 """
 
 # `A` is well conditioned, and `S` positive definite.
-_MATRICES = """
+_FACTORIZATIONS = """
     L.solve_triangular(A(a), b, upper=True); torch.triangular_solve(b, A(a[0]), False, True)
     L.solve_triangular(A(a), m, upper=False, left=False, unitriangular=True)
     L.cholesky(S(a)); L.cholesky_ex(S(a), upper=True); torch.cholesky(S(m.T))
@@ -205,7 +205,7 @@ _MATRICES = """
     L.svd(m, False)[0].abs(); L.svd(a[0].detach())[2].abs(); L.matrix_norm(a, "nuc"); L.norm(m, 2)
     L.pinv(a); L.pinv(S(a), rtol=1e-3, hermitian=True); L.lstsq(m, b[0].T, driver="gelsd")
     L.lstsq(a, b, driver="gels"); L.lstsq(m, v, driver="gels")
-    L.lstsq(a, b[..., 0], driver="gelsy"); L.matrix_exp(a[..., 1:] / 2); L.matrix_exp(m[1:] / 16)
+    L.lstsq(a, b[..., 0], driver="gelsy")
 """
 
 _COMPLEX = """
@@ -291,8 +291,9 @@ _PAIRS = """
     torch.cdist(a, b, compute_mode="use_mm_for_euclid_dist")
     F.bilinear(m, a[0].T, b[..., :4], v[:3])
     a.cross(b, 0); torch.linalg.cross(a[..., :3], m[None, :1, :3]); a.renorm(2, 1, 4.3)
-    F.ctc_loss(a.mT.transpose(0, 1).log_softmax(2), index[:, 0, :2] + 1, [5, 4, 3], [2, 0, 1])
+    F.ctc_loss(a.permute(2, 0, 1).log_softmax(2), index[:, 0, 3:], [5, 4, 3], [2, 0, 1], 3, "sum")
     F.ctc_loss(a, rows[:4], ints(a, 3, 1, 3, 2), ints(a, 1, 2, 1, 0), 4, "none", True)
+    L.matrix_exp(a[..., 1:] / 2); L.matrix_exp(m[1:] / 16)
     F.soft_margin_loss(a, b.detach()); F.multi_margin_loss(m, rows[:5], reduction="none")
     F.multi_margin_loss(m, rows[:5], 2, 0.3, pos[0, 0, :4].detach())
     F.multilabel_margin_loss(a[0], index[0] * 2 - 1)
@@ -353,11 +354,12 @@ def _split(*texts):
 
 EXACT = _split(_FUNCTIONS, _ACTIVATIONS, _MOVES, _REDUCTIONS, _INDICES, _LAYERS, _LARGE)
 EXACT += _split(_CONVOLUTIONS, _WINDOWS)
-EXACT += _split(_MATRICES)
+EXACT += _split(_FACTORIZATIONS)
 EXACT += _split(_SPECIAL, _COMPLEX, _FOURIER)
 EXACT += _split(_STATISTICS, _GROUPS, _PAIRS, _ELEMENTS)
 RANDOM = _split(_RANDOM)
 ALL = EXACT + RANDOM
+IN_HALF = [sample for sample in ALL if sample not in _split(_FACTORIZATIONS)]
 # Parsing a number obeys the rounding mode, which a test changes.
 _CODE = {sample: compile(sample, sample, "eval") for sample in ALL}
 

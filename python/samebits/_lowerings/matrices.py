@@ -1,5 +1,7 @@
 """What the lowerings of linear algebra share: checks, batch dims and layouts."""
 
+import functools
+
 import torch
 from torch import Tensor
 
@@ -7,12 +9,17 @@ from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError
 from samebits._core.native import raw
 from samebits._lowerings.formulas import Formula
+from samebits._lowerings.operands import HALVES
+from samebits._lowerings.table import lowers
+
+# These get half precision as it is, to refuse it. torch does too, even within their derivatives.
+factorizes = functools.partial(lowers, halves=True)
 
 is_zero = Formula(lambda x: x.equals(0))
 
 
 def check_matrices(name: str, *tensors: Tensor, square: bool = False) -> None:
-    """They must be floating matrices of one dtype. With `square`, so must the first be."""
+    """They must be float32 or float64 matrices of one dtype, and with `square` the first square."""
     first = tensors[0]
     for each in tensors:
         if each.dim() < 2:
@@ -20,8 +27,8 @@ def check_matrices(name: str, *tensors: Tensor, square: bool = False) -> None:
                 f"{name}: the tensors must have at least 2 dimensions, got shape"
                 f" {tuple(each.shape)}"
             )
-        if not each.is_floating_point():
-            raise BadTypeError(f"{name}: expected a floating tensor, got {name_of(each.dtype)}")
+        if not each.is_floating_point() or each.dtype in HALVES:
+            raise BadTypeError(f"{name}: expected float32 or float64, got {name_of(each.dtype)}")
         if each.dtype is not first.dtype:
             raise BadTypeError(
                 f"{name}: the tensors must have one dtype, got {name_of(first.dtype)} and"

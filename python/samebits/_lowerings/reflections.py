@@ -6,11 +6,10 @@ from torch import Tensor
 
 from samebits._core.errors import BadValueError
 from samebits._core.native import raw
-from samebits._lowerings.matrices import axes, by_columns, check_matrices
-from samebits._lowerings.table import lowers
+from samebits._lowerings.matrices import axes, by_columns, check_matrices, factorizes
 
 
-@lowers("geqrf")
+@factorizes("geqrf")
 def _geqrf(a: Tensor) -> Any:
     check_matrices("geqrf", a)
     return raw["_qr"](a)
@@ -20,7 +19,7 @@ def _first_columns(stored: Tensor, scales: Tensor, count: int) -> Any:
     return raw["_reflect"](stored, scales, axes(stored, stored.shape[-2], count), False, True)
 
 
-@lowers("linalg_qr")
+@factorizes("linalg_qr")
 def _qr(a: Tensor, mode: str = "reduced") -> Any:
     check_matrices("linalg.qr", a)
     if mode not in ("reduced", "complete", "r"):
@@ -31,7 +30,7 @@ def _qr(a: Tensor, mode: str = "reduced") -> Any:
     return q, stored.mT[..., :size].tril().mT
 
 
-@lowers("linalg_householder_product")
+@factorizes("linalg_householder_product")
 def _householder_product(stored: Tensor, scales: Tensor) -> Any:
     check_matrices("linalg.householder_product", stored)
     if stored.shape[-2] < stored.shape[-1]:
@@ -42,7 +41,7 @@ def _householder_product(stored: Tensor, scales: Tensor) -> Any:
     return _first_columns(stored, scales, stored.shape[-1])
 
 
-@lowers("ormqr")
+@factorizes("ormqr")
 def _ormqr(
     stored: Tensor, scales: Tensor, other: Tensor, left: bool = True, transpose: bool = False
 ) -> Any:

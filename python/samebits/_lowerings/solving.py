@@ -18,12 +18,13 @@ from samebits._lowerings.matrices import (
     check_info,
     check_matrices,
     diagonal,
+    factorizes,
     first_zero,
     holds_vectors,
     system,
 )
 from samebits._lowerings.operands import cast
-from samebits._lowerings.table import Rule, enter, lowers
+from samebits._lowerings.table import Rule, enter
 
 enter("_linalg_check_errors", Rule(integers=True))
 
@@ -34,7 +35,7 @@ def substituted(a: Tensor, b: Tensor, upper: bool, unit: bool = False) -> Tensor
     return solution
 
 
-@lowers("linalg_solve_triangular")
+@factorizes("linalg_solve_triangular")
 def _solve_triangular(
     a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
@@ -46,7 +47,7 @@ def _solve_triangular(
     return by_columns(substituted(a.mT, b.mT, not upper, unitriangular).mT)
 
 
-@lowers("triangular_solve")
+@factorizes("triangular_solve")
 def _triangular_solve(
     b: Tensor, a: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> Any:
@@ -64,24 +65,24 @@ def _factor_cholesky(name: str, a: Tensor, upper: bool, check: bool) -> Any:
     return by_columns(lower.mT) if upper else lower, info
 
 
-@lowers("linalg_cholesky_ex")
+@factorizes("linalg_cholesky_ex")
 def _cholesky_ex(a: Tensor, *, upper: bool = False, check_errors: bool = False) -> Any:
     return _factor_cholesky("linalg.cholesky" + "_ex" * check_errors, a, upper, check_errors)
 
 
-@lowers("cholesky")
+@factorizes("cholesky")
 def _cholesky(a: Tensor, upper: bool = False) -> Any:
     return _factor_cholesky("cholesky", a, upper, True)[0]
 
 
-@lowers("cholesky_solve")
+@factorizes("cholesky_solve")
 def _cholesky_solve(b: Tensor, factor: Tensor, upper: bool = False) -> Tensor:
     check_matrices("cholesky_solve", factor, b, square=True)
     lower, b = system("cholesky_solve", factor.mT if upper else factor, b)
     return substituted(lower.mT, substituted(lower, b, False), True)
 
 
-@lowers("cholesky_inverse")
+@factorizes("cholesky_inverse")
 def _cholesky_inverse(factor: Tensor, upper: bool = False) -> Any:
     """The product of the factor's inverse with its own transpose, which is exactly symmetric."""
     check_matrices("cholesky_inverse", factor, square=True)
@@ -90,7 +91,7 @@ def _cholesky_inverse(factor: Tensor, upper: bool = False) -> Any:
     return raw["matmul"](inverse.mT, inverse).mT
 
 
-@lowers("linalg_lu_factor_ex")
+@factorizes("linalg_lu_factor_ex")
 def _lu_factor(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Any:
     check_matrices("linalg.lu_factor", a)
     lu, pivots, info = raw["_lu"](a, pivot)
@@ -124,7 +125,7 @@ def _triangles(lu: Tensor) -> tuple[Tensor, Tensor]:
     return lower, lu[..., :size, :].triu()
 
 
-@lowers("lu_unpack")
+@factorizes("lu_unpack")
 def _lu_unpack(
     lu: Tensor, pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True
 ) -> Any:
@@ -135,7 +136,7 @@ def _lu_unpack(
     return _permutation(lu, pivots) if unpack_pivots else lu.new_empty(0), *triangles
 
 
-@lowers("linalg_lu")
+@factorizes("linalg_lu")
 def _lu(a: Tensor, *, pivot: bool = True) -> Any:
     check_matrices("linalg.lu", a)
     lu, pivots, _ = raw["_lu"](a, pivot)
@@ -154,7 +155,7 @@ def _solved(lu: Tensor, pivots: Tensor, b: Tensor, left: bool, adjoint: bool = F
     return x if left else x.mT
 
 
-@lowers("linalg_lu_solve")
+@factorizes("linalg_lu_solve")
 def _lu_solve(
     lu: Tensor, pivots: Tensor, b: Tensor, *, left: bool = True, adjoint: bool = False
 ) -> Tensor:
@@ -164,7 +165,7 @@ def _lu_solve(
     return _solved(lu, pivots, b, left, adjoint)
 
 
-@lowers("_linalg_solve_ex")
+@factorizes("_linalg_solve_ex")
 def _solve(a: Tensor, b: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
     is_vector = holds_vectors(a, b)
     b = b.unsqueeze(-1) if is_vector else b
@@ -181,7 +182,7 @@ def _solve(a: Tensor, b: Tensor, *, left: bool = True, check_errors: bool = Fals
     return x, lu, pivots, info
 
 
-@lowers("linalg_inv_ex")
+@factorizes("linalg_inv_ex")
 def _inverse(a: Tensor, *, check_errors: bool = False) -> Any:
     check_matrices("linalg.inv", a, square=True)
     lu, pivots, info = raw["_lu"](a, True)
@@ -190,7 +191,7 @@ def _inverse(a: Tensor, *, check_errors: bool = False) -> Any:
     return _solved(lu, pivots, axes(a, *a.shape[-2:]), left=True), info
 
 
-@lowers("linalg_ldl_factor_ex")
+@factorizes("linalg_ldl_factor_ex")
 def _ldl_factor(a: Tensor, *, hermitian: bool = False, check_errors: bool = False) -> Any:
     check_matrices("linalg.ldl_factor", a, square=True)
     factors, pivots, info = raw["_ldl"](a)
@@ -199,7 +200,7 @@ def _ldl_factor(a: Tensor, *, hermitian: bool = False, check_errors: bool = Fals
     return factors, pivots, info
 
 
-@lowers("linalg_ldl_solve")
+@factorizes("linalg_ldl_solve")
 def _ldl_solve(factors: Tensor, pivots: Tensor, b: Tensor, *, hermitian: bool = False) -> Any:
     check_matrices("linalg.ldl_solve", factors, b, square=True)
     if pivots.dtype is torch.int64:
@@ -233,13 +234,13 @@ def _determinant(name: str, a: Tensor) -> Any:
     return factors, *((lu, pivots) if a.is_contiguous() else raw["_lu"](a, True)[:2])
 
 
-@lowers("_linalg_det")
+@factorizes("_linalg_det")
 def _det(a: Tensor) -> Any:
     factors, *kept = _determinant("linalg.det", a)
     return _without_minus_zero(raw["_product"](factors, -1, False)), *kept
 
 
-@lowers("_linalg_slogdet")
+@factorizes("_linalg_slogdet")
 def _slogdet(a: Tensor) -> Any:
     factors, *kept = _determinant("linalg.slogdet", a)
     signs = _without_minus_zero(raw["_product"](_sign(factors), -1, False))

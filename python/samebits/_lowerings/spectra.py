@@ -14,13 +14,13 @@ from samebits._lowerings.matrices import (
     check_info,
     check_matrices,
     diagonal,
+    factorizes,
     first_zero,
     holds_vectors,
     system,
 )
 from samebits._lowerings.reductions import extreme
 from samebits._lowerings.solving import substituted
-from samebits._lowerings.table import lowers
 
 
 def _converged(name: str, values: Tensor, info: Tensor, *vectors: Any) -> Any:
@@ -37,7 +37,7 @@ def _converged(name: str, values: Tensor, info: Tensor, *vectors: Any) -> Any:
     return values, *(values.new_empty(0) if each is None else each for each in vectors)
 
 
-@lowers("_linalg_eigh")
+@factorizes("_linalg_eigh")
 def _eigh(a: Tensor, triangle: str = "L", compute_v: bool = True) -> Any:
     check_matrices("linalg.eigh", a, square=True)
     if triangle.upper() not in ("L", "U"):
@@ -46,7 +46,7 @@ def _eigh(a: Tensor, triangle: str = "L", compute_v: bool = True) -> Any:
     return _converged("linalg.eigh", *raw["_eigh"](lower, compute_v))
 
 
-@lowers("_linalg_svd")
+@factorizes("_linalg_svd")
 def _svd(
     a: Tensor, full_matrices: bool = False, compute_uv: bool = True, *, driver: str | None = None
 ) -> Any:
@@ -78,7 +78,7 @@ def _significant(values: Tensor, atol: Any, rtol: Any) -> Any:
     return _counts(values, top, atol, rtol)
 
 
-@lowers("linalg_pinv")
+@factorizes("linalg_pinv")
 def _pinv(
     a: Tensor, *, atol: Tensor | None = None, rtol: Tensor | None = None, hermitian: bool = False
 ) -> Any:
@@ -148,7 +148,7 @@ def _least_squares(a: Tensor, b: Tensor, rcond: float, driver: str) -> Any:
 _squared_gap = Formula(lambda a, b: (gap := a - b) * gap)
 
 
-@lowers("linalg_lstsq")
+@factorizes("linalg_lstsq")
 def _lstsq(a: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
     """The default is the CPU's on every device."""
     name, driver = "linalg.lstsq", (driver or "gelsy").lower()
