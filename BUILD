@@ -7,6 +7,7 @@ exports_files([
     "README.md",
     "docs/coverage.md",
     "docs/embedding.md",
+    "docs/model-format.md",
     "pyproject.toml",
 ])
 

@@ -27,7 +27,7 @@ samebits_py_binary(
 samebits_py_binary(
     name = "models",
     srcs = ["__main__.py"],
-    args = ["--filter=^models"],
+    args = ["--filter=^models|^programs.*MiniLM"],
     main = "__main__.py",
     tags = ["manual"],
     deps = [

@@ -4,11 +4,13 @@ image_codec train IMAGE MODEL
 image_codec encode MODEL IMAGE ARCHIVE
 image_codec decode MODEL ARCHIVE IMAGE
 image_codec compare IMAGE
+image_codec export MODEL FOLDER
 
 The archive holds a small side code, from which a network predicts the distribution of each number
 of the main code. The encoder and the decoder both run that network, and if their predictions differ
 in one bit, the rest of the image can be lost. `compare` trains, encodes under one instruction set
 and thread count, and decodes under another: first in `samebits.reproducible()`, and then without.
+`export` writes the decoder's networks for cc/image_decode.cc, which needs no Python.
 """
 
 import contextlib
@@ -19,6 +21,7 @@ import subprocess
 import sys
 import tempfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -120,9 +123,14 @@ def edges(parameters: Tensor) -> Tensor:
     return (totals.cummax(-1).values + steps).flatten(0, -2)  # No frequency is below 1.
 
 
+def to_bytes(pixels: Tensor) -> Tensor:
+    """The nearest."""
+    return pixels.round().clamp(0, 255).to(torch.uint8)
+
+
 def render(model: Model, main: Tensor, height: int, width: int) -> tuple[Tensor, int]:
     """The image of a main code, and its checksum."""
-    image = model.draw(main)[0, :, :height, :width].round().clamp(0, 255).to(torch.uint8)
+    image = to_bytes(model.draw(main)[0, :, :height, :width])
     return image, zlib.crc32(image.numpy().tobytes())
 
 
@@ -160,6 +168,29 @@ def decode(model: Model, archive: bytes) -> tuple[Tensor, bool]:
     side = read(model.side_prior.expand(-1, -1, -(-height // _CELL), -(-width // _CELL)))
     image, found = render(model, read(model.prediction(side)), height, width)
     return image, found == checksum
+
+
+class _Part(nn.Module):
+    def __init__(self, model: Model, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.model, self.function = model, function
+
+    def forward(self, code: Tensor) -> Tensor:
+        return self.function(code)
+
+
+def export(model: Model, folder: Path) -> None:
+    """The three steps of decoding, each from a code of any size. The first reads only its shape."""
+    steps: dict[str, Callable[[Tensor], Tensor]] = {
+        "side": lambda code: edges(model.side_prior.expand(-1, -1, *code.shape[2:])),
+        "main": lambda side: edges(model.prediction(side)),
+        "pixels": lambda main: to_bytes(model.draw(main)[0]),
+    }
+    sizes = [{2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC}]
+    folder.mkdir(exist_ok=True)
+    for name, step in steps.items():
+        example = (torch.zeros(1, _WIDTH, 3, 5),)
+        samebits.export(_Part(model, step), example, folder / f"{name}.safetensors", sizes)
 
 
 def check_size(height: int, width: int) -> None:
@@ -232,12 +263,14 @@ def run_command(command: list[str], paths: list[Path]) -> None:
             Image.fromarray(image.permute(1, 2, 0).numpy()).save(target, "PNG")
             if not is_right:
                 sys.exit(f"{target} does not have the pixels that the encoder promised.")
+        case ["export"], [model, folder]:
+            export(load_model(model), folder)
         case _:
             raise app.UsageError("Give a command and its files.")
 
 
 def main(argv: list[str]) -> None:
-    """Runs one of the four commands."""
+    """Runs one of the five commands."""
     # `bazel run` leaves the folder that the paths are relative to.
     paths = [Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."), name) for name in argv[2:]]
     try:

@@ -71,14 +71,16 @@ class Convolver {
     const PatchMatrix<T> b(isa, job.b);
     const PatchMatrix<T> result(isa, job.result);
     const int64_t depth = larger(job.depth(), 1);
-    copies_filters_ = !job.over_positions && b.prefers_all_taps() && depth <= kFilterBlock<T>;
+    const bool is_packed = job.packed_b != nullptr;
+    copies_filters_ =
+        !is_packed && !job.over_positions && b.prefers_all_taps() && depth <= kFilterBlock<T>;
     if (!job.over_positions && job.a.taps() > job.a.channels && depth <= kResultBlock<T> / 8) {
       const Halos& halos =
           halos_.emplace(job.a, kResultBlock<T> / job.a.channels, kResultBlock<T> / 512);
       if (halos.tiles() == 0 || 2 * halos.pixels() * job.a.channels > halos.positions() * depth)
         halos_.reset();
     }
-    along_rows_ = cost(a, b, result, true) < cost(a, b, result, false);
+    along_rows_ = !is_packed && cost(a, b, result, true) < cost(a, b, result, false);
     if (along_rows_) halos_.reset();
     if (job.over_positions) {
       columns_ = smaller(job.columns(), kResultBlock<T> / unit_);
@@ -195,7 +197,11 @@ class Convolver {
       const T* bias = static_cast<const T*>(job_.bias);
       if (bias != nullptr) bias += group * job_.columns() + columns.begin;
       const auto run_rows = [&](Range rows, Product<T> product) {
-        of_b.give_to(product);
+        if (job_.packed_b != nullptr) {
+          product.packed_b = static_cast<const T*>(job_.packed_b) + columns.begin * job_.depth();
+        } else {
+          of_b.give_to(product);
+        }
         run_block(product, bias, result, rows, columns, buffers);
       };
       for (Range rows = {all_rows.begin, all_rows.begin}; rows.end < all_rows.end;) {
@@ -284,7 +290,7 @@ class Convolver {
 }  // namespace
 
 void run(Context& context, const ConvolutionJob& job) {
-  if (run_depthwise(context, job)) return;
+  if (job.packed_b == nullptr && run_depthwise(context, job)) return;
   visit_floating(job.dtype, [&]<class T>(T) { Convolver<T>(context.isa(), job).run(context); });
 }
 

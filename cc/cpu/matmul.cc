@@ -5,6 +5,7 @@
 #include "samebits/cpu/dots.h"
 #include "samebits/cpu/parallel.h"
 #include "samebits/cpu/partition.h"
+#include "samebits/cpu/product.h"
 #include "samebits/cpu/simd/tiles.h"
 #include "samebits/cpu/stored_product.h"
 #include "samebits/kernels/memory.h"
@@ -43,6 +44,19 @@ void matmul(Context& context, const MatmulJob& job) {
       const int64_t pair = part / grid.parts();
       const Range rows = piece(job.m, grid.rows, part % grid.parts() / grid.columns);
       const Range columns = piece(job.n, grid.columns, part % grid.columns, unit);
+      if (job.packed_b != nullptr) {
+        const Product<T> product = {
+            .m = rows.size(),
+            .n = columns.size(),
+            .k = job.k,
+            .a = job.a.as<const T>().from(rows.begin, 0),
+            .packed_b = static_cast<const T*>(job.packed_b) + columns.begin * job.k,
+            .bias = job.bias != nullptr ? static_cast<const T*>(job.bias) + columns.begin : nullptr,
+            .c = static_cast<T*>(job.out) + rows.begin * job.out_stride + columns.begin,
+            .c_stride = job.out_stride};
+        multiply(isa, product, workspace + task * each);
+        continue;
+      }
       const StoredProduct<T> product = {
           .m = rows.size(),
           .n = columns.size(),
@@ -59,7 +73,7 @@ void matmul(Context& context, const MatmulJob& job) {
 }  // namespace
 
 void run(Context& context, const MatmulJob& job) {
-  if (is_few_dots(job)) return run_as_dots(context, job);
+  if (job.packed_b == nullptr && is_few_dots(job)) return run_as_dots(context, job);
   visit_floating(job.dtype, [&]<class T>(T) { matmul<T>(context, job); });
 }
 

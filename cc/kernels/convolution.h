@@ -59,6 +59,8 @@ struct ConvolutionJob {
   Patches b;
   Patches result;
   const void* bias = nullptr;  // For each group and column, or none. Only in a sum over taps.
+  // Instead of b's elements, on the CPU and for one group: the panels of ops/internal/packed.h.
+  const void* packed_b = nullptr;
 };
 SAMEBITS_DECLARE_JOB(ConvolutionJob);
 

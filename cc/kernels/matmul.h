@@ -26,6 +26,8 @@ struct MatmulJob {
   Layout b_batch = {};
   Storage operands = Storage::kPlain;  // Of a and b.
   Storage result = Storage::kPlain;    // Of the bias and out. It is plain, or as the operands.
+  // Instead of b, on the CPU and for one plain pair: the panels of ops/internal/packed.h.
+  const void* packed_b = nullptr;
 };
 SAMEBITS_DECLARE_JOB(MatmulJob);
 

@@ -8,6 +8,7 @@
 #include "samebits/ops/internal/convolution_shape.h"
 #include "samebits/ops/internal/images.h"
 #include "samebits/ops/internal/map.h"
+#include "samebits/ops/internal/packed.h"
 #include "samebits/ops/internal/primitive.h"
 
 namespace samebits {
@@ -71,11 +72,20 @@ TensorView for_reading(Call& call, View weight) {
   return copy;
 }
 
+ConvolutionJob coarse_job(Call& call, const ConvolutionShape& shape, View fine, View weight,
+                          const void* bias, View coarse) {
+  return {call.dtype(),
+          shape.groups,
+          false,
+          windows_of(fine, coarse, weight, shape),
+          filters_of(for_reading(call, weight), shape.groups),
+          pixels_of(coarse, shape.groups),
+          bias};
+}
+
 void make_coarse(Call& call, const ConvolutionShape& shape, View fine, View weight,
                  const void* bias, View coarse) {
-  run(call,
-      {call.dtype(), shape.groups, false, windows_of(fine, coarse, weight, shape),
-       filters_of(for_reading(call, weight), shape.groups), pixels_of(coarse, shape.groups), bias});
+  run(call, coarse_job(call, shape, fine, weight, bias, coarse));
 }
 
 void make_weight(Call& call, const ConvolutionShape& shape, View fine, View coarse, View weight) {
@@ -143,7 +153,8 @@ Tensor empty(const Call& call, const Dims& shape, bool channels_last) {
 }
 
 Tensor convolve(Context& context, View input, View weight, Optional bias,
-                const ConvolutionOptions& options, bool channels_last, Optional out) {
+                const ConvolutionOptions& options, bool channels_last, Optional out,
+                const void* panels = nullptr) {
   Call call(context, "convolution", out);
   call.allow_half();
   const TensorView x = call.floating("input", input);
@@ -158,7 +169,13 @@ Tensor convolve(Context& context, View input, View weight, Optional bias,
                       out->dtype);
   }
   Tensor result = out ? call.strided_result() : empty(call, shape.output, channels_last);
-  (shape.transposed ? make_fine : make_coarse)(call, shape, x, w, addend, result);
+  if (shape.transposed) {
+    make_fine(call, shape, x, w, addend, result);
+  } else {
+    ConvolutionJob job = coarse_job(call, shape, x, w, addend, result);
+    job.packed_b = panels;
+    run(call, job);
+  }
   return call.finish(std::move(result));
 }
 
@@ -204,6 +221,13 @@ Values backward(Context& context, View grad, View input, View weight, const Dims
 Tensor convolution(Context& context, View input, View weight, Optional bias,
                    const ConvolutionOptions& options, Optional out) {
   return convolve(context, input, weight, bias, options, /*channels_last=*/false, out);
+}
+
+Tensor packed_convolution(Context& context, View input, const PackedWeight& weight, Optional bias,
+                          const ConvolutionOptions& options) {
+  const PackedWeight::Use use(weight, context);
+  return convolve(context, input, weight.outline(), bias, options, /*channels_last=*/true, {},
+                  weight.panels());
 }
 
 void declare_convolution(Primitives& all) {

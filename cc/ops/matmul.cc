@@ -2,6 +2,7 @@
 
 #include "samebits/kernels/matmul.h"
 #include "samebits/ops/internal/call.h"
+#include "samebits/ops/internal/packed.h"
 #include "samebits/ops/internal/primitive.h"
 
 namespace samebits {
@@ -13,7 +14,7 @@ Matrix<const void> last_matrix(const TensorView& view) {
 
 // For a (..., m, k) and b (..., k, n), whose leading dims broadcast to `batch`.
 void multiply(Call& call, TensorView a, TensorView b, Dims batch, const void* bias,
-              const TensorView& out) {
+              const TensorView& out, const void* packed_b = nullptr) {
   if (out.numel() == 0) return;
   if (b.size(-1) == 1) b = call.aligned(b);  // It may change sides below.
   MatmulJob job;
@@ -22,6 +23,7 @@ void multiply(Call& call, TensorView a, TensorView b, Dims batch, const void* bi
   job.n = b.size(-1);
   job.k = a.size(-1);
   job.b = last_matrix(b);
+  job.packed_b = packed_b;
   job.bias = bias;
   job.out = out.data;
   job.operands = storage_of(a.dtype);
@@ -83,16 +85,8 @@ Tensor unrounded_matmul(Context& context, const TensorView& input, const TensorV
   return product(call, input, other, /*rounds=*/false);
 }
 
-}  // namespace
-
-Tensor matmul(Context& context, const TensorView& input, const TensorView& other,
-              const OptionalView& out) {
-  Call call(context, "matmul", out);
-  return product(call, input, other, /*rounds=*/true);
-}
-
-Tensor linear(Context& context, const TensorView& input, const TensorView& weight,
-              const OptionalView& bias, const OptionalView& out) {
+Tensor affine(Context& context, const TensorView& input, const TensorView& weight,
+              const OptionalView& bias, const OptionalView& out, const void* panels) {
   Call call(context, "linear", out);
   call.allow_half();
   const TensorView x = call.floating("input", input);
@@ -107,8 +101,27 @@ Tensor linear(Context& context, const TensorView& input, const TensorView& weigh
   if (w.rank() == 2) shape.push_back(w.size(0));
   Tensor result = call.result(shape);
   multiply(call, x.rank() == 1 ? x.unsqueeze(0) : x,
-           w.rank() == 1 ? w.unsqueeze(1) : w.transpose(0, 1), {}, bias_values, result);
+           w.rank() == 1 ? w.unsqueeze(1) : w.transpose(0, 1), {}, bias_values, result, panels);
   return call.finish(std::move(result));
+}
+
+}  // namespace
+
+Tensor matmul(Context& context, const TensorView& input, const TensorView& other,
+              const OptionalView& out) {
+  Call call(context, "matmul", out);
+  return product(call, input, other, /*rounds=*/true);
+}
+
+Tensor linear(Context& context, const TensorView& input, const TensorView& weight,
+              const OptionalView& bias, const OptionalView& out) {
+  return affine(context, input, weight, bias, out, nullptr);
+}
+
+Tensor packed_linear(Context& context, const TensorView& input, const PackedWeight& weight,
+                     const OptionalView& bias) {
+  const PackedWeight::Use use(weight, context);
+  return affine(context, input, weight.outline(), bias, {}, weight.panels());
 }
 
 void declare_products(Primitives& all) {

@@ -4,7 +4,10 @@ samebits_library(
     name = "serve",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    implementation_deps = ["@nlohmann_json"],
+    implementation_deps = [
+        "//cc/program",
+        "@nlohmann_json",
+    ],
     visibility = ["//cc:__pkg__"],
     deps = ["//cc/ops"],
 )

@@ -3,8 +3,8 @@
 //
 // A function that can fail returns a status, and then has set none of its results. No exception
 // leaves one. A pointer may be null only where a comment says so, and in the `destroy` functions.
-// Handles may be destroyed in any order. Threads may share weights and layers; a context or a state
-// serves one call at a time.
+// Handles may be destroyed in any order. Threads may share weights, models and layers; a context or
+// a state serves one call at a time.
 //
 // Tensors are DLPack's. A DLTensor is only borrowed for the call. A DLManagedTensorVersioned is the
 // caller's, to free by calling its `deleter`.
@@ -23,7 +23,7 @@ extern "C" {
 // ---- Versions and errors ----
 
 // Grows when something is added here. Nothing is ever changed or taken away.
-#define SAMEBITS_C_API_VERSION 1
+#define SAMEBITS_C_API_VERSION 2
 
 SAMEBITS_API int samebits_c_api_version(void);     // That of the library, which may be newer.
 SAMEBITS_API const char* samebits_version(void);   // As "0.1.0".
@@ -127,6 +127,34 @@ SAMEBITS_API samebits_status samebits_weights_read(samebits_context* context,
                                                    const samebits_weights* weights, const char* key,
                                                    DLDevice device,
                                                    DLManagedTensorVersioned** result);
+
+// ---- Models ----
+
+typedef struct samebits_model samebits_model;
+
+// An input or an output, which lasts as long as its model. A size that varies is -1.
+typedef struct {
+  const char* name;
+  DLDataType dtype;
+  samebits_dims shape;
+} samebits_port;
+
+// From the file that samebits.export wrote. A `memory_limit` of 0 is the default one.
+SAMEBITS_API samebits_status samebits_model_create(samebits_context* context,
+                                                   const samebits_weights* file, DLDevice device,
+                                                   int64_t memory_limit, samebits_model** result);
+SAMEBITS_API void samebits_model_destroy(samebits_model* model);
+
+// Null past the last.
+SAMEBITS_API const samebits_port* samebits_model_input(const samebits_model* model, size_t index);
+SAMEBITS_API const samebits_port* samebits_model_output(const samebits_model* model, size_t index);
+
+// `results` receives the first `capacity` outputs, and null past the last. A cache is not
+// row-major. Either array may be null if it is empty.
+SAMEBITS_API samebits_status samebits_model_run(samebits_context* context,
+                                                const samebits_model* model, const DLTensor* inputs,
+                                                size_t count, DLManagedTensorVersioned** results,
+                                                size_t capacity);
 
 // ---- Layers ----
 

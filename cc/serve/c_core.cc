@@ -25,11 +25,6 @@ samebits_status record(samebits_status status, std::string_view message) {
   return status;
 }
 
-struct Release {
-  void operator()(DLManagedTensorVersioned* tensor) const { tensor->deleter(tensor); }
-};
-using Exported = std::unique_ptr<DLManagedTensorVersioned, Release>;
-
 Exported export_result(Context& context, const Value& result) {
   const auto as_tensor = [&]<class T>(const T& value) -> Tensor {
     if constexpr (std::is_same_v<T, Tensor>) {

@@ -10,10 +10,6 @@ using samebits::Recurrent;
 using samebits::StateDict;
 using samebits::c::Boundary;
 
-struct samebits_weights {
-  StateDict dict;
-};
-
 struct samebits_layer {
   std::variant<Recurrent, samebits::Linear, samebits::Embedding, samebits::LayerNorm> any;
 };

@@ -1,6 +1,7 @@
 // What stands behind the C API's handles, and the boundary that each of its functions crosses.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,11 @@
 #include "samebits/serve/recurrent.h"
 
 namespace samebits::c {
+
+struct Release {
+  void operator()(DLManagedTensorVersioned* tensor) const { tensor->deleter(tensor); }
+};
+using Exported = std::unique_ptr<DLManagedTensorVersioned, Release>;
 
 class HostExecutor final : public Executor {
  public:
@@ -77,6 +83,10 @@ class Boundary {
 };
 
 }  // namespace samebits::c
+
+struct samebits_weights {
+  samebits::StateDict dict;
+};
 
 struct samebits_context {
   explicit samebits_context(int threads) : context(threads) {}

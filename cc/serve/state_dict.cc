@@ -160,18 +160,24 @@ const StateDict::Entry& StateDict::entry(const std::string& key) const {
   return entries_.find(first_of({&key, 1}))->second;
 }
 
-Tensor StateDict::read(Context& context, const std::string& key, Device device) const {
+Tensor StateDict::read_as_stored(Context& context, const std::string& key, Device device) const {
   const auto& [view, file_offset, foreign_dtype] = entry(key);
   SAMEBITS_CHECK_AS(kType, foreign_dtype.empty(), name_, ": ", quote(key), " has the dtype ",
                     foreign_dtype, ", which samebits lacks; save it as float32");
-  const bool half = view.dtype == DType::kFloat16 || view.dtype == DType::kBFloat16;
   Tensor tensor;
   if (file_offset >= 0) {
     tensor = empty(context, view.shape, view.dtype);
     file_->read(file_offset, view.numel() * size_of(view.dtype), tensor.data);
   } else {
-    tensor = copy_to(context, view, half || view.device != device ? Device::cpu() : device);
+    tensor = copy_to(context, view, view.device != device ? Device::cpu() : device);
   }
+  return tensor.device == device ? tensor : copy_to(context, tensor, device);
+}
+
+Tensor StateDict::read(Context& context, const std::string& key, Device device) const {
+  const DType dtype = entry(key).view.dtype;
+  const bool half = dtype == DType::kFloat16 || dtype == DType::kBFloat16;
+  Tensor tensor = read_as_stored(context, key, half ? Device::cpu() : device);
   if (half) tensor = widen(context, tensor);
   if (tensor.device != device) tensor = copy_to(context, tensor, device);
   // Reading an element back waits for the stream, so that any other stream may use the result.

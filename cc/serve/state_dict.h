@@ -49,6 +49,9 @@ class SAMEBITS_API StateDict {
   // A row-major copy, complete on return. float16 and bfloat16 are widened to float32, exactly.
   Tensor read(Context& context, const std::string& key, Device device = {}) const;
 
+  // The same in the tensor's own dtype. A copy to a GPU is queued on the context's stream.
+  Tensor read_as_stored(Context& context, const std::string& key, Device device = {}) const;
+
  private:
   class File;
 

@@ -9,6 +9,15 @@ samebits_binary(
 )
 
 samebits_binary(
+    name = "image_decode",
+    srcs = ["image_decode.cc"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//cc:samebits"],
+)
+
+exports_files(["image_decode.cc"])
+
+samebits_binary(
     name = "g2p_decode",
     srcs = ["g2p_decode.cc"],
     deps = ["//cc:samebits"],

@@ -30,9 +30,11 @@ Overloaded(Functions...) -> Overloaded<Functions...>;
 
 }  // namespace
 
-Arguments::Arguments(const Operator& op, std::span<PyObject* const> objects, bool routed)
-    : op_(op), torch_(Torch::loaded()), routed_(routed) {
-  op.check_count(objects.size());
+Arguments::Arguments(Signature signature, std::span<PyObject* const> objects, bool routed)
+    : signature_(signature), torch_(Torch::loaded()), routed_(routed) {
+  SAMEBITS_CHECK_AS(kType, objects.size() <= signature.parameters.size(), signature.name,
+                    ": takes at most ", signature.parameters.size(), " arguments, got ",
+                    objects.size());
   if (routed && torch_ != nullptr) {
     for (PyObject* const object : objects) {
       if (!torch_->is_tensor(object)) continue;
@@ -64,12 +66,12 @@ Value Arguments::convert(PyObject* object, size_t index) {
     Dims dims;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items.get()); ++i) {
       PyObject* const item = PyTuple_GET_ITEM(items.get(), i);
-      SAMEBITS_CHECK_AS(kType, PyIndex_Check(item) != 0 && i < kMaxRank, op_.name(), ": ",
+      SAMEBITS_CHECK_AS(kType, PyIndex_Check(item) != 0 && i < kMaxRank, signature_.name, ": ",
                         name(index), " cannot be this ", Py_TYPE(object)->tp_name,
                         "; data must be a tensor or an array, and dims at most ", kMaxRank,
                         " integers");
       const Value number = convert_number(item, index);
-      SAMEBITS_CHECK(std::holds_alternative<int64_t>(number), op_.name(), ": ", name(index),
+      SAMEBITS_CHECK(std::holds_alternative<int64_t>(number), signature_.name, ": ", name(index),
                      " holds an integer that does not fit int64");
       dims.push_back(std::get<int64_t>(number));
     }
@@ -79,7 +81,7 @@ Value Arguments::convert(PyObject* object, size_t index) {
   if (is_out(index)) out_ = object;
   if (const Producer producer = Producer::of(object))
     return convert_tensor(object, producer, index);
-  SAMEBITS_CHECK_AS(kRuntime, torch_ == nullptr || !torch_->is_tensor(object), op_.name(),
+  SAMEBITS_CHECK_AS(kRuntime, torch_ == nullptr || !torch_->is_tensor(object), signature_.name,
                     ": samebits needs torch 2.11 or newer");
   static PyObject* const kDlpack = intern("__dlpack__");
   if (PyObject_HasAttr(object, kDlpack) != 0) return convert_array(object, index);
@@ -96,14 +98,14 @@ Value Arguments::convert_number(PyObject* object, size_t index) const {
     const Object high(PyNumber_Rshift(whole.get(), Object(PyLong_FromLong(64)).get()));
     const int64_t top = PyLong_AsLongLongAndOverflow(high.get(), &overflow);
     const Int128 large = Int128{top} << 64 | PyLong_AsUnsignedLongLongMask(whole.get());
-    SAMEBITS_CHECK(overflow == 0 && top >= -1 && large <= Int128{1} << 64, op_.name(), ": ",
+    SAMEBITS_CHECK(overflow == 0 && top >= -1 && large <= Int128{1} << 64, signature_.name, ": ",
                    name(index), " does not fit 64 bits");
     return LargeInteger{large};
   }
   const PyNumberMethods* const number = Py_TYPE(object)->tp_as_number;
-  SAMEBITS_CHECK_AS(kType,
-                    number != nullptr && number->nb_float != nullptr && !PyComplex_Check(object),
-                    op_.name(), ": ", name(index), " cannot be of type ", Py_TYPE(object)->tp_name);
+  SAMEBITS_CHECK_AS(
+      kType, number != nullptr && number->nb_float != nullptr && !PyComplex_Check(object),
+      signature_.name, ": ", name(index), " cannot be of type ", Py_TYPE(object)->tp_name);
   const double value = PyFloat_AsDouble(object);
   if (PyErr_Occurred() != nullptr) throw PythonError();
   return value;
@@ -119,7 +121,7 @@ void Arguments::refuse_export(size_t index) const {
   Py_XDECREF(traceback);
   const std::string reason = text_of(Object(PyObject_Str(Object(value).get())).get());
   internal::fail(
-      ErrorKind::kType, op_.name(), ": ", name(index),
+      ErrorKind::kType, signature_.name, ": ", name(index),
       " is not a dense tensor that samebits can use: ", reason.substr(0, reason.find('\n')));
 }
 
@@ -134,7 +136,7 @@ Value Arguments::convert_tensor(PyObject* object, const Producer& producer, size
     route_ = Route::kLibrary;  // A meta tensor, perhaps.
     return {};
   }
-  const TensorView view = from_dlpack(exported, op_.name(), name(index));
+  const TensorView view = from_dlpack(exported, signature_.name, name(index));
   if (from_torch) {
     // A tensor of zeros can have no memory, and autocast widens half precision on the way in.
     if (routed_ && ((view.data == nullptr && view.numel() > 0) ||
@@ -143,7 +145,8 @@ Value Arguments::convert_tensor(PyObject* object, const Producer& producer, size
     }
     if (route_ != Route::kDirect) return {};
     if (view.numel() > 0 && torch_->is_lazy(object, info(view.dtype).kind == DTypeKind::kComplex)) {
-      SAMEBITS_CHECK(!is_out(index), op_.name(), ": out cannot be a negated or conjugated view");
+      SAMEBITS_CHECK(!is_out(index), signature_.name,
+                     ": out cannot be a negated or conjugated view");
       return convert_tensor(held_.emplace_back(torch_->resolve(object)).get(), producer, index);
     }
   }
@@ -157,7 +160,7 @@ Value Arguments::convert_tensor(PyObject* object, const Producer& producer, size
 
 Value Arguments::convert_array(PyObject* object, size_t index) {
   const bool is_numpy = std::string_view(Py_TYPE(object)->tp_name) == "numpy.ndarray";
-  SAMEBITS_CHECK_AS(kType, is_numpy || PyObject_HasAttrString(object, "mask") == 0, op_.name(),
+  SAMEBITS_CHECK_AS(kType, is_numpy || PyObject_HasAttrString(object, "mask") == 0, signature_.name,
                     ": ", name(index), " is a masked array; fill it first");
   const bool has_array_interface =
       is_numpy || PyObject_HasAttrString(object, "__array_interface__") != 0;
@@ -188,9 +191,9 @@ Value Arguments::convert_array(PyObject* object, size_t index) {
   const DLManagedTensorVersioned& managed = contents(held_.back());
   SAMEBITS_CHECK(!is_out(index) || (managed.flags & (DLPACK_FLAG_BITMASK_READ_ONLY |
                                                      DLPACK_FLAG_BITMASK_IS_COPIED)) == 0,
-                 op_.name(), ": out is read-only");
-  const TensorView view = from_dlpack(managed.dl_tensor, op_.name(), name(index));
-  SAMEBITS_CHECK_AS(kType, !view.device.is_cuda(), op_.name(), ": ", name(index), " is a ",
+                 signature_.name, ": out is read-only");
+  const TensorView view = from_dlpack(managed.dl_tensor, signature_.name, name(index));
+  SAMEBITS_CHECK_AS(kType, !view.device.is_cuda(), signature_.name, ": ", name(index), " is a ",
                     Py_TYPE(object)->tp_name, " on a GPU; pass torch.from_dlpack of it");
   return Tensor(view, nullptr);
 }
@@ -256,7 +259,7 @@ Object Arguments::wrap(const Value& result) const {
                    if (out_ == nullptr)
                      return producer_ ? producer_.wrap(tensor) : wrap_array(tensor);
                    // A private primitive writes for an operator of torch's, which has done this.
-                   if (op_.name()[0] != '_' && torch_ != nullptr && torch_->is_tensor(out_))
+                   if (signature_.name[0] != '_' && torch_ != nullptr && torch_->is_tensor(out_))
                      torch_->bump_version(out_);
                    return Object::borrow(out_);
                  }},

@@ -12,10 +12,20 @@
 
 namespace samebits::python {
 
+// What errors call a function and its parameters.
+struct Signature {
+  Signature(const char* name, std::span<const std::string> parameters)
+      : name(name), parameters(parameters) {}
+  Signature(const Operator& op) : Signature(op.name(), op.parameters()) {}
+
+  const char* name;
+  std::span<const std::string> parameters;
+};
+
 class Arguments {
  public:
   // If `routed`, finds out whether torch must see the call. Otherwise torch has seen it already.
-  Arguments(const Operator& op, std::span<PyObject* const> objects, bool routed);
+  Arguments(Signature signature, std::span<PyObject* const> objects, bool routed);
 
   // The values are complete only if this is kDirect.
   Route route() const { return route_; }
@@ -26,6 +36,9 @@ class Arguments {
 
   // Has the context use the stream and the memory of the library that the tensors came from.
   void lend_to(Context& context);
+
+  // Has torch's results keep the memory that they are given, though torch cannot resize that.
+  void share_results() { is_torchs_ = false; }
 
   // One result by itself, or a tuple. Tensors are of the arguments' kind.
   Object wrap(const Values& results, bool unpack = true) const;
@@ -38,11 +51,11 @@ class Arguments {
   Object wrap(const Value& result) const;
   Object wrap_array(Tensor tensor) const;
 
-  const std::string& name(size_t index) const { return op_.parameters()[index]; }
+  const std::string& name(size_t index) const { return signature_.parameters[index]; }
   bool is_out(size_t index) const { return name(index) == std::string_view("out"); }
   [[noreturn]] void refuse_export(size_t index) const;
 
-  const Operator& op_;
+  Signature signature_;
   const Torch* torch_;
   bool routed_;
   Route route_ = Route::kDirect;

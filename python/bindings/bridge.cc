@@ -161,16 +161,17 @@ Function function(std::string name, Body body) {
           [body](PyObject* tuple) { return guarded([&] { return body(tuple); }); }};
 }
 
-// A built-in function that owns the operator.
-Object as_callable(Operator op) {
+// A built-in function that owns its body, which takes the tuple of arguments.
+using Body = std::function<Object(PyObject*)>;
+Object as_callable(Body body) {
   static constexpr auto kHeld = [](PyObject* capsule) {
-    return static_cast<Operator*>(PyCapsule_GetPointer(capsule, nullptr));
+    return static_cast<Body*>(PyCapsule_GetPointer(capsule, nullptr));
   };
   static constexpr auto kCall = +[](PyObject* capsule, PyObject* tuple) {
-    return guarded([&] { return call(*kHeld(capsule), tuple, Entry::kFrozen); });
+    return guarded([&] { return (*kHeld(capsule))(tuple); });
   };
   static PyMethodDef method = {"frozen", kCall, METH_VARARGS, nullptr};
-  auto owned = std::make_unique<Operator>(std::move(op));
+  auto owned = std::make_unique<Body>(std::move(body));
   const Object capsule(PyCapsule_New(owned.get(), nullptr, [](PyObject* c) { delete kHeld(c); }));
   static_cast<void>(owned.release());  // NOLINT(bugprone-unused-return-value)
   return Object(PyCFunction_New(&method, capsule.get()));
@@ -194,9 +195,84 @@ Object freeze(PyObject* tuple) {
   }
   SAMEBITS_CHECK(!each.empty(), "freeze: there are no weights");
   const Device device = std::get<Tensor>(each[0].values()[0]).device;
-  return as_callable(with_context(each[0], /*brief=*/false, [&](Context& context) {
+  const Operator op = with_context(each[0], /*brief=*/false, [&](Context& context) {
     return as_operator(Recurrent(context, weights, "", device));
-  }));
+  });
+  return as_callable([op](PyObject* given) { return call(op, given, Entry::kFrozen); });
+}
+
+// A function from a model's inputs to the tuple of its outputs.
+Object as_callable(const Model& model, bool is_recorded) {
+  std::vector<std::string> names;
+  for (const Model::Port& port : model.inputs()) names.push_back("input '" + port.name + "'");
+  names.emplace_back("like");  // A last argument may say which library the outputs are for.
+  return as_callable([model, names, is_recorded](PyObject* tuple) {
+    const std::span objects(PySequence_Fast_ITEMS(tuple), PyTuple_GET_SIZE(tuple));
+    Arguments arguments({is_recorded ? "compile" : "Model", names}, objects, /*routed=*/false);
+    if (!is_recorded) arguments.share_results();
+    std::vector<TensorView> inputs;
+    inputs.reserve(objects.size());
+    for (size_t i = 0; i < std::min(objects.size(), model.inputs().size()); ++i) {
+      const auto* const tensor = std::get_if<Tensor>(&arguments.values()[i]);
+      SAMEBITS_CHECK_AS(kType, tensor != nullptr, "Model: ", names[i],
+                        " must be a tensor or an array, got ", Py_TYPE(objects[i])->tp_name);
+      inputs.push_back(*tensor);
+    }
+    const std::vector<Tensor> outputs = with_context(
+        arguments, /*brief=*/false, [&](Context& context) { return model(context, inputs); });
+    return arguments.wrap(Values(outputs.begin(), outputs.end()), /*unpack=*/false);
+  });
+}
+
+// Calls make(context, device) for the device of a tensor or an array, with its library's stream.
+template <class Make>
+Model make_model(PyObject* like, const Make& make) {
+  Arguments arguments(find_operator("copy"), {&like, 1}, /*routed=*/false);
+  const auto* const tensor = std::get_if<Tensor>(arguments.values().data());
+  SAMEBITS_CHECK_AS(kType, tensor != nullptr, "Model: like must be a tensor or an array");
+  arguments.share_results();
+  return with_context(arguments, /*brief=*/false,
+                      [&](Context& context) { return make(context, tensor->device); });
+}
+
+Object ports_of(const std::vector<Model::Port>& ports, const Arguments& converter) {
+  Object list(PyList_New(0));
+  for (const auto& [name, dtype, shape] : ports) {
+    const Object entry(Py_BuildValue("ysO", name.c_str(), std::string(info(dtype).name).c_str(),
+                                     converter.wrap(Values{shape}).get()));
+    if (PyList_Append(list.get(), entry.get()) != 0) throw PythonError();
+  }
+  return list;
+}
+
+Object load_model(PyObject* tuple) {
+  const char* path = nullptr;
+  PyObject* like = nullptr;
+  long long limit = 0;
+  if (PyArg_ParseTuple(tuple, "yOL", &path, &like, &limit) == 0) throw PythonError();
+  const Model model = make_model(
+      like, [&](Context& context, Device device) { return Model(context, path, device, limit); });
+  const Arguments converter({"Model", {}}, {}, /*routed=*/false);
+  return Object(PyTuple_Pack(3, as_callable(model, /*is_recorded=*/false).get(),
+                             ports_of(model.inputs(), converter).get(),
+                             ports_of(model.outputs(), converter).get()));
+}
+
+Object check_program(PyObject* tuple) {
+  const char* text = nullptr;
+  if (PyArg_ParseTuple(tuple, "s", &text) == 0) throw PythonError();
+  RecordedModel::check(text);
+  return Object::borrow(Py_None);
+}
+
+Object load_program(PyObject* tuple) {
+  const char* text = nullptr;
+  PyObject* like = nullptr;
+  if (PyArg_ParseTuple(tuple, "sO", &text, &like) == 0) throw PythonError();
+  const Model model = make_model(like, [&](Context& context, Device device) {
+    return RecordedModel::from(context, text, device);
+  });
+  return as_callable(model, /*is_recorded=*/true);
 }
 
 }  // namespace
@@ -208,6 +284,9 @@ std::vector<Function> module_functions() {
       function("kernel", make_kernel),        function("suspended", make_suspended),
       function("insistent", make_insistent),  function("redirect_libm", redirect_libm),
       function("redirect_log", redirect_log), function("round_math_while", round_math_while)};
+  functions.push_back(function("load_model", load_model));
+  functions.push_back(function("load_program", load_program));
+  functions.push_back(function("check_program", check_program));
   for (const Operator& op : operators()) {
     for (const Entry entry : {Entry::kRouted, Entry::kRaw}) {
       functions.push_back(

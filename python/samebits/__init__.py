@@ -25,6 +25,7 @@ from samebits._functions.rearrange import flip, roll
 from samebits._functions.reductions import mean, sum
 from samebits._mode.enabling import disable, enable
 from samebits._mode.reproducible import audit, reproducible
+from samebits._program.api import export, load
 
 __all__ = [
     "Error",
@@ -42,6 +43,7 @@ __all__ = [
     "erf",
     "exp",
     "expm1",
+    "export",
     "fingerprint",
     "flip",
     "info",
@@ -51,6 +53,7 @@ __all__ = [
     "linspace",
     "lltm",
     "lltm_cell",
+    "load",
     "log",
     "log_softmax",
     "matmul",

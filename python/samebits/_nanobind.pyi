@@ -19,6 +19,18 @@ def freeze(weights: dict[str, Any], /) -> Any:
     torch is watching, or if the weights have no plain memory.
     """
 
+def load_model(path: bytes, like: Any, memory_limit: int, /) -> tuple[Any, Any, Any]:
+    """The model in a file, on the device of a tensor or an array, and its inputs and outputs.
+
+    It takes its inputs by position to a tuple. Each of those is listed as (name, dtype, shape).
+    """
+
+def load_program(text: str, like: Any, /) -> Callable[..., tuple[Any, ...]]:
+    """The same for a trusted program that has no weights. It may be given `like` again, last."""
+
+def check_program(text: str, /) -> None:
+    """Raises unless a file may hold a program of this length and these operations."""
+
 def kernel(
     keys: tuple[int, ...], thread: Any, usual: dict[Any, int], plan: Callable[[], Any], /
 ) -> Callable[..., Any]:

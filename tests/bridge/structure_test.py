@@ -26,6 +26,7 @@ LAYERS = [
     "_lowerings",
     "nn optim testing distributed",
     "_convert _mode _catalogue _released",
+    "_program",
     "_cli",
     "__main__ _startup",
 ]

@@ -29,6 +29,21 @@ samebits_py_binary(
     deps = [":service"],
 )
 
+# Downloads the models, so it is no part of //...
+samebits_py_binary(
+    name = "real_exports",
+    srcs = ["real_exports.py"],
+    data = [
+        "run_model.cc",
+        "//:sdk",
+    ],
+    tags = ["manual"],
+    deps = [
+        ":service",
+        "@transformers",
+    ],
+)
+
 pytest_test(
     name = "char_server_test",
     srcs = ["char_server_test.py"],

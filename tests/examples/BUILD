@@ -21,6 +21,7 @@ pytest_test(
 pytest_test(
     name = "image_codec_test",
     srcs = ["image_codec_test.py"],
+    data = ["//examples/cc:image_decode"],
     deps = [
         "//examples:image_codec",
         "//tests:support",

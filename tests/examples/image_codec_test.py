@@ -1,6 +1,7 @@
 """The image codec gets the encoder's pixels when its two halves run under different settings."""
 
 import re
+import subprocess
 
 import pytest
 import torch
@@ -43,6 +44,21 @@ def test_decodes_under_other_settings(model):
     assert is_right
     assert len(archive) < IMAGE.numel() / 5
     assert (found.float() - IMAGE).std() < IMAGE.float().std() / 2
+
+
+def test_a_decoder_in_cpp_gets_the_same_pixels(model, tmp_path):
+    image_codec.export(model, tmp_path)
+    for image in (IMAGE, IMAGE[:, :3, :17]):
+        with samebits.reproducible():
+            archive, promised = image_codec.encode(model, image)
+        command = ["examples/cc/image_decode", tmp_path]
+        header = "P6 {2} {1} 255\n".format(*image.shape).encode()
+        found = subprocess.check_output(command, input=archive)
+        assert found == header + promised.permute(1, 2, 0).numpy().tobytes()
+    for bad, message in [(archive[:-9], b"not have the pixels"), (b"SBI", b"not an archive")]:
+        run = subprocess.run(command, input=bad, capture_output=True)
+        assert run.returncode == 1
+        assert message in run.stderr
 
 
 def test_last_bits_matter(model):

@@ -427,17 +427,29 @@ def _ints(like, *values):
     return torch.tensor(values, device=like.device)
 
 
-def run(sample, tensors, seed=1):
+def _names():
     functional = torch.nn.functional
     names = {"torch": torch, "F": functional, "sdpa": functional.scaled_dot_product_attention}
     names |= {"grouped": _grouped, "tracked": _tracked}
     names |= {"unscaled": _unscaled, "rescaled": _rescaled}
     names |= {"L": torch.linalg, "A": _dominant, "S": lambda x: _dominant(x) @ _dominant(x).mT}
-    names |= {"fft": torch.fft, "special": torch.special} | _derived(sample, tensors)
+    names |= {"fft": torch.fft, "special": torch.special}
     names |= {"gaps": _gaps, "ints": _ints}
+    return names
+
+
+def run(sample, tensors, seed=1):
+    names = _names() | _derived(sample, tensors)
     torch.default_generator.manual_seed(seed)
     results = eval(_CODE[sample], names | tensors)
     return list(results) if isinstance(results, tuple) else [results]
+
+
+def as_function(sample, tensors):
+    """A function that a compiler can follow, and its arguments."""
+    given = {name: each for name, each in tensors.items() if re.search(rf"\b{name}\b", sample)}
+    given |= _derived(sample, tensors)
+    return eval(f"lambda {', '.join(given)}: ({sample})", _names()), tuple(given.values())
 
 
 def evaluate(sample, tensors, gradients=True, seed=1):

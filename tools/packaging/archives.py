@@ -51,8 +51,12 @@ def _pack(folder: Path, files: dict[str, bytes], platform: str) -> Path:
             archive.writestr(name, content)
         archive.writestr(f"{release}.dist-info/METADATA", metadata)
         archive.writestr(f"{release}.dist-info/WHEEL", description)
-        scripts = "".join(f"{name} = {target}\n" for name, target in _pyproject().scripts.items())
-        archive.writestr(f"{release}.dist-info/entry_points.txt", f"[console_scripts]\n{scripts}")
+        groups = {"console_scripts": _pyproject().scripts} | _pyproject().entrypoints
+        entries = (
+            f"[{group}]\n" + "".join(f"{name} = {target}\n" for name, target in named.items())
+            for group, named in groups.items()
+        )
+        archive.writestr(f"{release}.dist-info/entry_points.txt", "\n".join(entries))
     return path
 
 

@@ -94,6 +94,17 @@ for module in pkgutil.walk_packages(samebits.__path__, "samebits."):
     assert "samebits.nn" in _python(site, "-c", script).split()
 
 
+def test_torch_compile_finds_the_backend(site):
+    script = """
+import torch
+x = torch.linspace(-3, 3, 999)
+found = torch.compile(lambda x: x.exp() * 3, backend="samebits")(x)
+import samebits
+print(torch.equal(found, samebits.exp(x) * 3))
+"""
+    assert _python(site, "-c", script).split() == ["True"]
+
+
 def test_the_command_runs_a_script_in_the_mode(site, distribution, tmp_path):
     (entry,) = distribution.entry_points.select(group="console_scripts", name="samebits")
     command = f"import sys, {entry.module} as module; sys.exit(module.{entry.attr}())"

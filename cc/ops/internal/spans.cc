@@ -101,6 +101,9 @@ Spans smoothing_spans(int64_t sources, int64_t results, const Resampling& how) {
     const int64_t first = floor_within(centre - radius * stretch + T(0.5), 0, sources);
     const int64_t end = floor_within(centre + radius * stretch + T(0.5), first, sources);
     const size_t start = spans.weights.size();
+    SAMEBITS_CHECK(std::ssize(spans.weights) <= 64 * (sources + results) + (1 << 20),
+                   "_resample: the scale factor is too far from the ratio of ", results, " to ",
+                   sources);
     spans.each[i] = span_of(first, end - first);
     spans.each[i].weight = weight_offset(start);
     double total = 0;

@@ -29,6 +29,10 @@ def _bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.full_like(mask, -torch.inf, dtype=dtype).masked_fill_(mask, 0)
 
 
+def _broadcasts(tensors: list[Tensor]) -> bool:
+    return not tensors[0].shape[:-2] == tensors[1].shape[:-2] == tensors[2].shape[:-2]
+
+
 @lowers(_NAME, early=True, halves=True)
 def _attention(
     query: Tensor,
@@ -47,13 +51,14 @@ def _attention(
             f"{_NAME}: query, key and value must have at least {2 + enable_gqa} dims"
         )
     dtype = query.dtype
-    by_tokens = query.dim() == 4 and query.stride(1) < query.stride(2) and min(query.shape[1:3]) > 1
+    by_tokens = query.dim() == 4 and query.stride(1) < query.stride(2)
+    by_tokens = by_tokens and query.shape[1] > 1 and query.shape[2] > 1
     bias = None if attn_mask is None else _bias(attn_mask, arithmetic(dtype))
     widens = (
         dtype in HALVES
         and needs_grad(tensors)
         and dtype is key.dtype is value.dtype
-        and len({each.shape[:-2] for each in tensors}) > 1
+        and _broadcasts(tensors)
     )
     if widens:  # The gradients of shared heads are added up before they are rounded.
         query, key, value = tensors = [each.float() for each in tensors]
@@ -74,8 +79,8 @@ def _attention(
         tensors = [torch.unflatten(query, -3, (shared, -1)), key.unsqueeze(-3), value.unsqueeze(-3)]
         if bias is not None and bias.dim() > 2:
             bias = torch.unflatten(bias, -3, (shared if bias.shape[-3] > 1 else 1, -1))
-    if len(leading := {each.shape[:-2] for each in tensors}) > 1:
-        common = torch.broadcast_shapes(*leading)  # type: ignore[no-untyped-call]
+    if _broadcasts(tensors):
+        common = torch.broadcast_shapes(*(each.shape[:-2] for each in tensors))  # type: ignore[no-untyped-call]
         tensors = [each.expand(*common, -1, -1) for each in tensors]
 
     scale = _default_scale(query.shape[-1]) if scale is None else scale

@@ -26,7 +26,7 @@ def for_each_dim(
 
 def check_sizes(name: str, argument: str, sizes: Sequence[int], dims: int, least: int = 1) -> None:
     """Raises unless there is a size for each dim."""
-    if len(sizes) != dims or min(sizes) < least:
+    if len(sizes) != dims or any(size < least for size in sizes):
         raise BadValueError(
             f"{name}: {argument} must be {dims} sizes of at least {least}, got {tuple(sizes)}"
         )

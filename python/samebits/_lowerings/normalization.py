@@ -27,7 +27,8 @@ from samebits._lowerings.operands import HALVES, arithmetic, cast, require, wide
 from samebits._lowerings.reductions import extreme
 from samebits._lowerings.table import lowers
 from samebits._torch import private
-from samebits._torch.calls import SAVED_TYPES, needs_grad
+from samebits._torch.calls import RECORDING, SAVED_TYPES, needs_grad
+from samebits._torch.shapes import reduced
 
 
 def _softmaxes(name: str) -> None:
@@ -250,7 +251,8 @@ def _reciprocal_root(
     return root, where(is_moderate | root.equals(0) | ~(root <= limits.largest), 1, root)
 
 
-def _rms_scale(x: Tensor, dims: list[int], eps: float) -> Any:
+def rms_scale(x: Tensor, dims: list[int], eps: float) -> Any:
+    """What `_RmsScale` gives, and a unit for its derivative."""
     dtype = arithmetic(x.dtype)
     mean = _square.using(dtype).sum(x, dim=dims, keepdim=True, mean=True)
     wrong, unit = _unit_of_squares[dtype](mean, eps)
@@ -258,10 +260,23 @@ def _rms_scale(x: Tensor, dims: list[int], eps: float) -> Any:
     return _reciprocal_root[dtype](wrong, mean, right, unit, eps)
 
 
+# The same as one operator, for the graphs of our own compiler.
+_TRACED_RMS_SCALE = torch.library.custom_op(
+    "samebits::rms_scale",
+    rms_scale,
+    mutates_args=(),
+    schema="(Tensor x, int[] dims, float eps) -> (Tensor, Tensor)",
+)
+_TRACED_RMS_SCALE.register_fake(
+    lambda x, dims, _: tuple(x.new_empty(reduced(x.shape, dims, True)) for _ in range(2))
+)
+
 _scaled_and_weighed = Formula(lambda x, scale, weight: x * scale * weight)
 
 
 def _is_plain_inference(*tensors: Tensor | None) -> bool:
+    if RECORDING.recorder is not None:
+        return True
     return SAVED_TYPES.issuperset(map(type, tensors)) and not (
         needs_grad(tensors) or private.is_in_forward_mode() or private.count_dispatch_modes()
     )
@@ -280,7 +295,7 @@ class _RmsScale(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, dims: list[int], eps: float) -> Any:
-        scale, unit = _rms_scale(x, dims, eps)
+        scale, unit = (_TRACED_RMS_SCALE if RECORDING.is_tracing else rms_scale)(x, dims, eps)
         ctx.dims = dims
         ctx.save_for_backward(x, scale, unit)
         ctx.save_for_forward(x, scale, unit)
@@ -318,11 +333,12 @@ def _rms_norm(
     eps = torch.finfo(arithmetic(dtype)).eps if eps is None else eps
     if dtype in HALVES:
         if _is_plain_inference(input, weight) and getattr(weight, "itemsize", 2) <= 4:
-            factors = _rms_scale(input, dims, eps)[0], 1 if weight is None else weight
+            factors = rms_scale(input, dims, eps)[0], 1 if weight is None else weight
             rounded: Tensor = _scaled_and_weighed.using(dtype)(input, *factors)
             return rounded.contiguous()
         input = input.float()  # In which the gradients of its two uses then meet.
-    if type(input) in SAVED_TYPES and input.dtype in LIMITS:
+    is_recorded = RECORDING.is_tracing or RECORDING.recorder is not None
+    if (type(input) in SAVED_TYPES or is_recorded) and input.dtype in LIMITS:
         scale = _RmsScale.apply(input, dims, eps)  # type: ignore[no-untyped-call]
     else:  # A subclass must see each step.
         scale = torch.rsqrt(input.square().mean(dims, keepdim=True) + eps)

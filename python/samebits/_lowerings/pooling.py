@@ -47,7 +47,7 @@ def _sliding(
         last = -(-room // stride) if ceil_mode else room // stride
         # No window starts in the padding beyond the image.
         size.append(last if last * stride >= length + padding else last + 1)
-    if min(size) < 1:
+    if any(each < 1 for each in size):
         raise BadValueError(
             f"{name}: an input of shape {tuple(input.shape)} is too small for the kernel, and would"
             f" give a result of size {tuple(size)}"

@@ -13,6 +13,7 @@ from torch import Tensor
 from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError
 from samebits._lowerings.operands import HALVES, is_inexact
+from samebits._torch.calls import RECORDING
 
 # It takes the operator's name, its positional arguments and its named ones.
 Check = Callable[[str, Sequence[Any], dict[str, Any]], None]
@@ -182,6 +183,8 @@ def refuse_overlap(name: str, target: Tensor, inputs: Iterable[Any], whole: bool
 
     As in torch, tensors with gaps between their elements are not looked into.
     """
+    if RECORDING.recorder is not None:  # A program reads all before it writes.
+        return
     for each in inputs:
         if (
             isinstance(each, Tensor)

@@ -45,7 +45,7 @@ def _affine_grid(theta: Tensor, shape: Sequence[int], align_corners: bool) -> An
     """Each pixel's centre in [-1, 1], with a 1 appended, times the transposed matrix."""
     sizes = shape[2:]
     dims = len(sizes)
-    if dims not in (2, 3) or theta.shape != (shape[0], dims, dims + 1) or min(sizes) < 0:
+    if dims not in (2, 3) or theta.shape != (shape[0], dims, dims + 1) or any(n < 0 for n in sizes):
         raise BadValueError(
             "affine_grid: theta must be (N, 2, 3) for a size (N, C, H, W), or (N, 3, 4) for"
             f" (N, C, D, H, W), got {tuple(theta.shape)} and {tuple(shape)}"

@@ -174,7 +174,7 @@ def kernel(overload: Overload) -> Callable[..., Any]:
     is_listed = overload.name in _KINDS and not overload.outs
 
     def run(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        keys = keys.remove(_KEY)
+        keys = keys.remove(_KEY).remove(_UPPER)  # Which is back, if a compiler is tracing.
         # An inference_mode has put a stale key back, or another thread has ended the mode.
         if not private.is_key_included(_UPPER) or in_force() is None:
             return overload.op.redispatch(keys, *args, **kwargs)

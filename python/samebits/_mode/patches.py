@@ -29,7 +29,9 @@ class _UnlessInside:
 
 
 def _or_inside(question: Callable[[], bool]) -> Callable[[], bool]:
-    return functools.wraps(question)(lambda: bool(THREAD.blocks) or question())
+    return functools.wraps(question)(
+        lambda: (bool(THREAD.blocks) and not THREAD.may_compile) or question()
+    )
 
 
 def _as_on_the_cpu(
@@ -92,11 +94,24 @@ _OF_AUTOCAST = [
 ]
 
 
+def _with_our_backend(compile: Callable[..., Any]) -> Callable[..., Any]:
+    """Inductor would round in its own way, so a block has ours in its place."""
+
+    @functools.wraps(compile)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if THREAD.blocks and kwargs.get("backend") in (None, "inductor", "samebits"):
+            kwargs["backend"] = importlib.import_module("samebits._program.compiling").backend
+        return compile(*args, **kwargs)
+
+    return run
+
+
 @functools.cache
 def _patch_for_good() -> None:
     # Removing a hook would break another thread's step, which may be iterating over them.
     register_optimizer_step_post_hook(optimizers.after_step)
-    # torch.compile leaves code as it is under a dispatch mode, and so it must in a block.
+    torch.compile = _with_our_backend(torch.compile)
+    # It leaves code as it is under a dispatch mode, and so must any other backend in a block.
     for module in filter(None, map(sys.modules.get, private.ASKERS_OF_DISPATCH_MODES)):
         for name in private.QUESTIONS_OF_DISPATCH_MODES:
             if hasattr(module, name):

@@ -33,6 +33,7 @@ class _Thread(threading.local):
         # In the order of their entry. Tasks that share the thread leave them in any order.
         self.blocks: list[Block] = []
         self.has_entered = False
+        self.may_compile = False  # Whether it is in a function that has our own backend.
         self.host_math: object = None  # Keeps Python's arithmetic following `blocks`.
         self.settings: Any = None  # torch's, as they were before the first block.
 

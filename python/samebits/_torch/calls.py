@@ -4,6 +4,7 @@ A plain eager call that needs a gradient takes an `autograd.Function`. Anything 
 transforms the call takes `torch.library`, which costs several times as much.
 """
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,16 @@ USUAL_TYPES = SAVED_TYPES | {bool, int, float, str, tuple}
 # parameter is `keep`, which says whether backward will follow.
 APPLY: dict[str, Any] = {}
 KEEPING: set[str] = set()
+
+
+class _Recording(threading.local):
+    recorder: Any = None
+    is_tracing = False  # Whether torch is making a graph for a recorder.
+
+
+# What is writing down this thread's calls as a program, if anything is. Its fake tensors stand for
+# plain ones that need no gradient.
+RECORDING = _Recording()
 
 
 def _as_tensors(args: Arguments) -> list[Any]:

@@ -25,7 +25,7 @@ RULES: dict[str, Any] = {}
 _LIBRARY = torch.library.Library("samebits", "FRAGMENT")  # type: ignore[no-untyped-call]
 
 
-def _without_none(result: Any) -> Any:
+def without_none(result: Any) -> Any:
     """Torch's operators have an empty tensor in the place of None, and a tensor for a bool."""
     if isinstance(result, bool):
         return torch.tensor(result, device="cpu")
@@ -138,14 +138,14 @@ def _register(name: str, signature: str, results: str, any_dtype: bool) -> None:
     op = getattr(torch.ops.samebits, name).default
     kernels: dict[str, Callable[..., Any]] = {
         "CompositeExplicitAutograd": private.uncompiled(
-            lambda _, *args: _without_none(native.raw[name](*args))
+            lambda _, *args: without_none(native.raw[name](*args))
         ),
         "Autograd": functools.partial(autograd.kernel, op),
         private.BATCHED: lambda _, *args: batching.apply(op, args, batching.RULES.get(name)),
     }
     for key, kernel in kernels.items():
         _LIBRARY.impl(name, kernel, key, with_keyset=True)  # type: ignore[no-untyped-call]
-    torch.library.register_fake(op, lambda *args: _without_none(rule(*args)), lib=_LIBRARY)
+    torch.library.register_fake(op, lambda *args: without_none(rule(*args)), lib=_LIBRARY)
     for device_type in () if any_dtype else ("cpu", "cuda"):
         torch.library.register_autocast(op, device_type, torch.float32, lib=_LIBRARY)
 

@@ -3,11 +3,13 @@
 A name that this torch lacks is listed in `MISSING`, and raises when it is called.
 """
 
+import contextlib
 import ctypes
 import operator
 import pkgutil
 import re
-from collections.abc import Callable
+import types
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -264,6 +266,119 @@ work_from_future = _find("torch._C._distributed_c10d:_create_work_from_future")
 COALESCING = "_start_coalescing", "_end_coalescing"
 for _method in COALESCING:
     _find(f"torch.distributed:ProcessGroup.{_method}")
+
+# ---- Recording programs ----
+
+shares_memory = _find("torch._C:_is_alias_of")
+leaves_with_paths = _find("torch.utils._pytree:tree_leaves_with_path")
+# Within it, more of torch's rules for fake tensors take symbolic sizes.
+python_dispatcher = _find("torch._dispatch.python:enable_python_dispatcher")
+is_fake = _find("torch._subclasses.fake_tensor:is_fake")
+fake_mode_of = _find("torch._guards:detect_fake_mode")
+_FakeMode = _find("torch._subclasses.fake_tensor:FakeTensorMode")
+DEPENDS_ON_VALUES = tuple(
+    _find(f"torch._subclasses.fake_tensor:{name}Exception")
+    for name in ("DataDependentOutput", "DynamicOutputShape")
+)
+
+
+def new_fake_mode() -> Any:
+    """One whose sizes may be symbolic. Importing what that takes is slow, so it waits till now."""
+    environment = _find("torch.fx.experimental.symbolic_shapes:ShapeEnv")()
+    return _FakeMode(shape_env=environment, static_shapes=True)
+
+
+@contextlib.contextmanager
+def taking_guards(fake_mode: Any) -> Iterator[None]:
+    """Within it, what is assumed of symbolic sizes is listed, though Dynamo has finished."""
+    environment = fake_mode.shape_env or types.SimpleNamespace(frozen=False)
+    before, environment.frozen = environment.frozen, False
+    try:
+        yield
+    finally:
+        environment.frozen = before
+
+
+@contextlib.contextmanager
+def defined_by(functions: dict[Any, Any]) -> Iterator[None]:
+    """Replaces the definitions in Python that torch takes while it traces. None removes one."""
+    before = {op: dict(op.py_kernels) for op in functions}
+    for op, function in functions.items():
+        for key in map(key_named, ("Autograd", "CompositeImplicitAutograd")):
+            if op.py_kernels.pop(key, None) and function:
+                op.py_kernels[key] = function
+        op._dispatch_cache.clear()
+    try:
+        yield
+    finally:
+        for op, kernels in before.items():
+            op.py_kernels.update(kernels)
+            op._dispatch_cache.clear()
+
+
+# ---- Compiling. Importing Dynamo takes seconds, so these look for their names when called. ----
+
+
+def takes_one_list(function: Any) -> None:
+    """Tells AOTAutograd to pass the arguments so."""
+    function._boxed_call = True
+
+
+def trace_both_ways(module: Any, inputs: Any, compiler: Any) -> Any:
+    """Has AOTAutograd make graphs of forward and backward, with nothing broken up or redone.
+
+    Each draw of random numbers stays in forward, used or not.
+    """
+    make = _find("torch._dynamo.backends.common:aot_autograd")
+    keeping_draws = _find("torch._inductor.config:patch")
+
+    def partition(*args: Any, **kwargs: Any) -> Any:
+        graphs = _find("torch._functorch.partitioners:default_partition")(*args, **kwargs)
+        graphs[1].graph.eliminate_dead_code(lambda node: node.is_impure(impure_random=False))
+        graphs[1].recompile()
+        return graphs
+
+    with keeping_draws(fallback_random=True):
+        return make(fw_compiler=compiler, partition_fn=partition)(module, inputs)
+
+
+def changer_of_dynamo(settings: dict[str, Any]) -> Callable[[], Callable[[], None]]:
+    """A function that puts in force the settings which this torch has, and gives the undoing."""
+    config = _find("torch._dynamo:config")
+    known = {name: value for name, value in settings.items() if hasattr(config, name)}
+    return config._make_closure_patcher(**known)  # type: ignore[no-any-return]
+
+
+def wrap_fake_calls(wrap: Callable[[Any], Any]) -> None:
+    """Has a decorator apply to all that torch does to find a fake result."""
+    wrapped = wrap(_FakeMode.dispatch)
+    _FakeMode.dispatch = lambda *args, **kwargs: wrapped(*args, **kwargs)
+
+
+def adopt_backend(backend: Any, context: Any, unseen: tuple[str, ...]) -> None:
+    """Has calls that are compiled with a backend run in a context, which `torch.compile` forgets.
+
+    Dynamo then leaves alone the functions of some packages, and all that those call.
+    """
+    frames = _find("torch._dynamo.eval_frame")
+    wrapper = _find("torch._dynamo.convert_frame:CatchErrorsWrapper")
+    kinds = _find("torch._dynamo.types")
+    resolve, convert = frames.get_compiler_fn, wrapper.__call__
+
+    def with_context(given: Any) -> Any:
+        found = resolve(given)
+        if getattr(given, "compiler_fn", given) is backend:
+            found.backend_ctx_ctor = context
+        return found
+
+    def unless_unseen(self: Any, frame: Any, *args: Any) -> Any:
+        if str(frame.f_globals.get("__name__")).startswith(unseen):
+            skip = kinds.FrameAction.SKIP
+            return kinds.ConvertFrameReturn(kinds.FrameExecStrategy(skip, skip))
+        return convert(self, frame, *args)
+
+    frames.get_compiler_fn, wrapper.__call__ = with_context, unless_unseen
+
 
 # ---- Functions of torch's libraries, which the bindings call ----
 

@@ -8,6 +8,7 @@ samebits_library(
     srcs = ["support.cc"],
     hdrs = ["support.h"],
     copts = ["-O1"],
+    data = ["//tests/program:files"],
     deps = ["//cc:core"],
 )
 
@@ -22,7 +23,7 @@ samebits_library(
     ],
 )
 
-# tools/bazel run --config=fuzz //tests/cc/serve:fuzz -- -max_total_time=60
+# tools/bazel run --config=fuzz //tests/cc/serve:fuzz -- -max_total_time=60 -max_len=65536
 samebits_binary(
     name = "fuzz",
     srcs = ["fuzz_seeds.cc"],
@@ -41,6 +42,7 @@ samebits_binary(
         deps = [":fuzz_target"],
     )
     for name, linkopts in {
+        "model": [],
         "reader": [],
         "resources": ["-Wl,--wrap=malloc,--wrap=free,--wrap=pthread_mutex_lock"],
         "streams": [],

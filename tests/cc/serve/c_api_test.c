@@ -175,6 +175,36 @@ static void test_layers(samebits_context* context, Heap* heap) {
   samebits_layer_destroy(head);
 }
 
+static void test_model(samebits_context* context) {
+  static const char kHeader[] =
+      "{\"__metadata__\":{\"samebits.format\":\"1\",\"samebits.numerics\":\"1\","
+      "\"samebits.program\":\"%0 = input \\\"x\\\" \\\"float32\\\" [-1 2]\\n%1 = sum %0 [1] "
+      "false\\n"
+      "output \\\"y\\\" \\\"float32\\\" [-1] [0] %1\"}}";
+  char bytes[8 + sizeof(kHeader) - 1] = {(char)(sizeof(kHeader) - 1)};
+  memcpy(bytes + 8, kHeader, sizeof(kHeader) - 1);
+  samebits_weights* file;
+  samebits_model* model;
+  OK(samebits_weights_parse(bytes, sizeof(bytes), &file));
+  FAILS(samebits_model_create(context, file, kCpu, -1, &model), SAMEBITS_BAD_VALUE, "memory_limit");
+  OK(samebits_model_create(context, file, kCpu, 0, &model));
+  samebits_weights_destroy(file);
+
+  const samebits_port* const port = samebits_model_input(model, 0);
+  CHECK(strcmp(port->name, "x") == 0 && port->dtype.code == kDLFloat && port->dtype.bits == 32);
+  CHECK(port->shape.count == 2 && port->shape.values[0] == -1 && port->shape.values[1] == 2);
+  CHECK(strcmp(samebits_model_output(model, 0)->name, "y") == 0 && !samebits_model_input(model, 1));
+
+  float x[] = {1, 2, 3, 4};
+  const DLTensor input = floats(x, 2, (int64_t[]){2, 2});
+  DLManagedTensorVersioned* results[2];
+  FAILS(samebits_model_run(context, model, NULL, 0, results, 2), SAMEBITS_BAD_VALUE, "1 inputs");
+  OK(samebits_model_run(context, model, &input, 1, results, 2));
+  samebits_model_destroy(model);
+  CHECK(memcmp(results[0]->dl_tensor.data, (float[]){3, 7}, 2 * sizeof(float)) == 0 && !results[1]);
+  results[0]->deleter(results[0]);
+}
+
 int main(void) {
   CHECK(samebits_c_api_version() == SAMEBITS_C_API_VERSION && samebits_numerics_version() >= 1);
   Heap heap = {0, 1 << 30};
@@ -185,6 +215,7 @@ int main(void) {
   OK(samebits_context_set_allocator(context, &allocator));
   test_operators(context);
   test_executor(context);
+  test_model(context);
   test_layers(context, &heap);
   CHECK(heap.live > 0);
   samebits_context_destroy(context);

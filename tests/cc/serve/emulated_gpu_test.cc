@@ -78,6 +78,23 @@ TEST_F(EmulatedGpu, WholeModel) {
   EXPECT_EQ(run(kGpu), run(Device::cpu()));
 }
 
+TEST_F(EmulatedGpu, ExportedModels) {
+  for (const auto& [name, file] : model_files()) {
+    const auto run = [&](Device device) {
+      const samebits::Model model(context, StateDict::parse(file), device);
+      const std::vector<Tensor> inputs = inputs_for(model, 6, device);
+      std::string all;
+      for (const Tensor& output :
+           model(context, std::vector<TensorView>(inputs.begin(), inputs.end()))) {
+        EXPECT_EQ(output.device, device);
+        all += bytes_of(output);
+      }
+      return all;
+    };
+    EXPECT_TRUE(run(kGpu) == run(Device::cpu())) << name;
+  }
+}
+
 TEST_F(EmulatedGpu, InputMustBeOnTheLayersDevice) {
   const Recurrent layer(context, Model::recurrent(Cell::kGru, 3, 5, 1).dict(), "rnn", kGpu);
   EXPECT_ERROR(layer(context, noise({1, 1, 3}, 1)), "input must be on cuda:1 as the layer is");

@@ -13,6 +13,10 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t cap
       seed % 64 == 0 && file.size() <= capacity) {
     return file.copy(reinterpret_cast<char*>(data), capacity);
   }
+  if (const std::string file = seed % 3 == 0 ? samebits::test::mutated_model(seed) : "";
+      !file.empty() && file.size() <= capacity) {
+    return file.copy(reinterpret_cast<char*>(data), capacity);
+  }
   const size_t changed = LLVMFuzzerMutate(data, size, capacity);
   // Half of the time, the header's length follows what was put in or taken out.
   if (uint64_t length = 0; seed % 2 == 0 && changed >= sizeof(length)) {

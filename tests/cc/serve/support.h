@@ -51,6 +51,15 @@ std::string error_of(const Body& body) {
 // Small valid files of each kind, for a fuzzer to start from.
 std::vector<std::string> seed_files();
 
+// The same for exported models, by name. They are those in tests/program/files.
+const std::map<std::string, std::string>& model_files();
+
+// One of those, with a few words of its program changed.
+std::string mutated_model(uint64_t seed);
+
+// Inputs for a model, with `size` wherever one varies. Integers and bools are 0 and 1.
+std::vector<Tensor> inputs_for(const samebits::Model& model, int64_t size, Device device = {});
+
 }  // namespace samebits::test
 
 #define EXPECT_ERROR(statement, part)                                        \

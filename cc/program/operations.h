@@ -1,0 +1,47 @@
+// What a statement may call.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "samebits/ops/operator.h"
+#include "samebits/program/text.h"
+
+namespace samebits::program {
+
+struct Operation {
+  const Operator* op = nullptr;
+  // Those that a statement may give. They stop short of a last `out`.
+  size_t arguments = 0;
+  // The argument whose memory may be given as that `out`, if nothing else needs it.
+  std::optional<size_t> reuses = {};
+  bool is_view = false;  // The result may be a view of the first argument.
+  bool lasts = false;    // The result outlives the run, whatever becomes of it.
+};
+
+// Whether a statement names an input, an output or a stored tensor, and so calls nothing.
+bool is_declaration(std::string_view name);
+
+// Throws if there is none of that name. A file has only the operations of its format, which never
+// change. A program that this process has recorded has every primitive.
+Operation find_operation(std::string_view name, bool from_file);
+
+// Whether its second argument can be a packed weight.
+bool takes_packed(const Statement& statement);
+
+class Packed {
+ public:
+  static bool suits(const TensorView& weight);
+  Packed(Context& context, const TensorView& weight);
+
+  // An operator that holds the weight, and takes None in its place.
+  const Operator& form_of(std::string_view name) const {
+    return name == "linear" ? forms_[0] : forms_[1];
+  }
+
+ private:
+  std::vector<Operator> forms_;
+};
+
+}  // namespace samebits::program
