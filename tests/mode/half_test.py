@@ -45,6 +45,8 @@ def agrees(found, wide):
     """By stock torch's rounding, in which any NaN stands for any other."""
     if not torch.is_tensor(found):
         return found == wide or (found != found and wide != wide)
+    if found.is_complex():
+        return agrees(found.real, wide.real) and agrees(found.imag, wide.imag)
     if not found.is_floating_point():
         return same(found, wide)
     return same(*(x.masked_fill(x.isnan(), math.nan) for x in (found, wide.to(found.dtype))))
@@ -107,7 +109,16 @@ _MORE = """
     torch.rand(999, dtype=dtype); torch.randn(999, dtype=dtype); torch.randperm(99, dtype=dtype)
     torch.randint(99, (99,), dtype=dtype); torch.empty(99, dtype=dtype).random_(99)
     torch._grouped_mm(*[torch.rand(2, 8, 8, dtype=dtype)] * 2)
+    x = torch.rand(99, dtype=dtype) + 2
+    x.mvlgamma(3); x.clone().polygamma_(2); torch.special.zeta(x, x); x.hash_tensor()
+    torch.ops.aten._conj_physical(x); torch._use_cudnn_ctc_loss(x, x.long(), [1], [1], 0)
+    torch.ops.aten.rrelu_with_noise_functional(-x, x, training=True)
 """
+
+
+def is_factorization(rule):
+    """These refuse half precision, as linalg_test.py checks."""
+    return getattr(rule.run, "__module__", "").endswith((".reflections", ".solving", ".spectra"))
 
 
 @each_half
@@ -125,9 +136,11 @@ def test_every_operator_gives_its_float32_result_rounded_once(dtype):
                         samples.evaluate(sample, given, gradients=False)
         with samebits.reproducible():
             exec(_MORE.replace("\n    ", "\n"))
-    assert not rule.broken
+    assert rule.broken == {"nextafter"}  # Whose step is that of the storage type.
     unchecked = [name for name, r in TABLE.items() if r.run and id(r) not in rule.checked]
-    assert unchecked == ["_amp_update_scale_"]  # Whose scale is float32.
+    # A scale is float32, and no complex dtype has parts in half precision.
+    beyond = {"_amp_update_scale_", "complex", "polar", "_fft_c2c", "_fft_c2r", "_fft_r2c"}
+    assert {name for name in unchecked if not is_factorization(TABLE[name])} == beyond
 
 
 @each_half
