@@ -41,7 +41,7 @@ def _truncated(x: Value) -> Value:
 
 
 lowers("neg", integers=True)(Formula(lambda x: -x))
-lowers("abs", integers=True)(Formula(abs))
+magnitude = lowers("abs", integers=True)(Formula(abs))
 lowers("sign sgn", integers=True)(Formula(sign))
 lowers("ceil", integers=True)(Formula(lambda x: -(-x).floor()))
 lowers("trunc", integers=True)(Formula(_truncated))

@@ -43,6 +43,8 @@ _compares("ge", lambda a, b: a >= b)
 _compares("eq", Value.equals)
 differs = _compares("ne", lambda a, b: ~a.equals(b))
 nans = lowers("isnan", integers=True)(Formula(is_nan))
+# For indices, which float32 would round.
+is_outside = Formula(lambda index, least, end: (index < least) | (index >= end), torch.float64)
 lowers("isinf", integers=True)(Formula(is_infinite))
 lowers("isposinf", integers=True)(Formula(lambda x: x.equals(math.inf)))
 lowers("isneginf", integers=True)(Formula(lambda x: x.equals(-math.inf)))

@@ -14,6 +14,7 @@ from torch import Tensor
 from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError
 from samebits._lowerings.activations import logaddexp
+from samebits._lowerings.comparisons import is_outside
 from samebits._lowerings.filling import fill, gathered
 from samebits._lowerings.formulas import Formula, Value, where
 from samebits._lowerings.operands import arithmetic, cast, widened
@@ -51,9 +52,6 @@ def _lengths(name: str, given: Lengths, count: int, most: int) -> list[int]:
     return lengths
 
 
-_is_no_class = Formula(lambda label, count: (label < 0) | (label >= count), torch.float64)
-
-
 def _lattice(input: Tensor, targets: Tensor, frames: Lengths, sizes: Lengths, blank: int) -> Any:
     if input.dim() != 3 or not input.numel() or not 0 <= blank < input.size(2):
         raise BadValueError(
@@ -77,7 +75,7 @@ def _lattice(input: Tensor, targets: Tensor, frames: Lengths, sizes: Lengths, bl
     labels = targets.to(device, torch.int64)
     labels = labels if labels.dim() == 1 else labels[:, :longest][is_label]
     because = f"ctc_loss: the targets must lie in [0, {input.size(2)})"
-    _is_no_class.refuse(labels, input.size(2), because=because)
+    is_outside.refuse(labels, 0, input.size(2), because=because)
     classes = labels.new_full((batch, 2 * longest + 1), blank)
     classes[:, 1::2].masked_scatter_(is_label, labels)
     skips = is_label.new_zeros(batch, 2 * longest + 3)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from samebits._core.native import raw
+from samebits._lowerings.arithmetic import magnitude
 from samebits._lowerings.formulas import Formula, Value, step, where
 from samebits._lowerings.matrices import axes, by_rows, check_matrices
 from samebits._lowerings.reductions import extreme
@@ -33,7 +34,6 @@ _TERMS = {
     dtype: [_four_terms(first, first + 4 == degree) for first in range(degree - 4, -1, -4)]
     for dtype, degree in _DEGREES.items()
 }
-_magnitude = Formula(abs)
 _halvings = Formula(
     lambda norm: where((norm > 1) & ((norm * 0).equals(0)), norm.log2().floor() + 1, 0),
     result=torch.int64,
@@ -47,7 +47,7 @@ def _matrix_exp(a: Tensor) -> Any:
     check_matrices("linalg.matrix_exp", a, square=True)
     if a.shape[-1] <= 1 or not a.numel():
         return step("exp", a)
-    norm = extreme("amax", _magnitude.sum(a, dim=[-2], keepdim=True), [-1], True)
+    norm = extreme("amax", magnitude.sum(a, dim=[-2], keepdim=True), [-1], True)
     times = _halvings(norm)
     a = by_rows(step("multiply", a, _shrinking(norm, times)))
     square = raw["matmul"](a, a)

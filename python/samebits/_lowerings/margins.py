@@ -9,6 +9,7 @@ from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError
 from samebits._core.native import raw
 from samebits._lowerings.activations import log_sigmoid
+from samebits._lowerings.comparisons import is_outside
 from samebits._lowerings.formulas import Formula, Value, identity, step, where
 from samebits._lowerings.losses import MEAN, NONE, reduce_loss
 from samebits._lowerings.scattering import write_at
@@ -33,9 +34,6 @@ def _soft_margin_loss_backward(grad: Tensor, input: Tensor, target: Tensor, redu
     return _soft_margin_gradient.using(input.dtype)(input, target, grad, count)
 
 
-_is_outside = Formula(lambda label, least, count: (label < least) | (label >= count), torch.float64)
-
-
 def _rows(name: str, input: Tensor, target: Tensor, least: int) -> Tensor:
     """The input as (batch, classes), once the targets are known to lie from `least` to those."""
     if input.dim() > 2 or input.shape[-1:] == (0,):
@@ -47,7 +45,7 @@ def _rows(name: str, input: Tensor, target: Tensor, least: int) -> Tensor:
         raise BadTypeError(f"{name}: target must be int64, got {name_of(target.dtype)}")
     rows = input if input.dim() == 2 else input.reshape(1, -1)
     because = f"{name}: target must lie in [{least}, {rows.size(1)})"
-    _is_outside.refuse(target, least, rows.size(1), because=because)
+    is_outside.refuse(target, least, rows.size(1), because=because)
     return rows
 
 

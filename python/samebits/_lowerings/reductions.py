@@ -12,7 +12,7 @@ from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError
 from samebits._core.native import raw
 from samebits._lowerings.activations import logaddexp
-from samebits._lowerings.arithmetic import SHORT_POWERS
+from samebits._lowerings.arithmetic import SHORT_POWERS, magnitude
 from samebits._lowerings.comparisons import differs, is_infinite, is_nan
 from samebits._lowerings.formulas import Formula, Value, identity, step, where
 from samebits._lowerings.moments import FAR, LIMITS, moments, refined
@@ -171,9 +171,6 @@ lowers("var", halves=True)(lambda *args, **options: _spread("var", *args, **opti
 lowers("std", halves=True)(lambda *args, **options: _spread("std", *args, **options)[0])
 
 
-_magnitude = Formula(abs)
-
-
 @functools.lru_cache
 def _negative_powers(ord: float) -> tuple[Formula, Formula]:
     power = SHORT_POWERS.get(ord, lambda x: x.pow(ord))
@@ -194,7 +191,7 @@ def _negative_norm(input: Tensor, ord: float, dim: Sequence[int], keepdim: bool)
     plain, relative = _negative_powers(ord)
     total = plain.sum(input, dim=dim, keepdim=True)
     if input.numel():
-        least = extreme("amin", _magnitude(input), dim, True)
+        least = extreme("amin", magnitude(input), dim, True)
         wrong = _out_of_range(total, input.numel() // total.numel() * LIMITS[input.dtype].smallest)
         norms = _root(total, relative.sum_where(wrong, input, least, dim=dim), least, ord)
     else:
@@ -213,7 +210,7 @@ def norm(
     if ord == 0:
         return differs.sum(input, 0, dim=dim, keepdim=keepdim)
     if ord == -math.inf:
-        return extreme("amin", _magnitude(input), dim, keepdim)
+        return extreme("amin", magnitude(input), dim, keepdim)
     return cast(_negative_norm(widened(input), float(ord), dim, keepdim), input.dtype)
 
 

@@ -10,6 +10,7 @@ from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError
 from samebits._core.native import raw
 from samebits._lowerings.arithmetic import sign
+from samebits._lowerings.comparisons import is_outside
 from samebits._lowerings.formulas import Formula, where
 from samebits._lowerings.matrices import (
     axes,
@@ -100,9 +101,6 @@ def _lu_factor(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -> 
     return lu, pivots, info
 
 
-_is_outside = Formula(lambda pivot, rows: (pivot < 1) | (pivot > rows), torch.float64)
-
-
 def _check_pivots(name: str, lu: Tensor, pivots: Tensor) -> None:
     if pivots.dtype is not torch.int32:
         raise BadTypeError(f"{name}: pivots must be int32, got {name_of(pivots.dtype)}")
@@ -111,7 +109,7 @@ def _check_pivots(name: str, lu: Tensor, pivots: Tensor) -> None:
             f"{name}: pivots must have shape {tuple(wanted)}, got {tuple(pivots.shape)}"
         )
     rows = lu.shape[-2]
-    _is_outside.refuse(pivots, rows, because=f"{name}: pivots must lie in [1, {rows}]")
+    is_outside.refuse(pivots, 1, rows + 1, because=f"{name}: pivots must lie in [1, {rows}]")
 
 
 def _permutation(lu: Tensor, pivots: Tensor) -> Any:
@@ -196,7 +194,7 @@ def _ldl_factor(a: Tensor, *, hermitian: bool = False, check_errors: bool = Fals
     check_matrices("linalg.ldl_factor", a, square=True)
     factors, pivots, info = raw["_ldl"](a)
     if check_errors:  # torch has no message of its own for this.
-        _is_outside.refuse(1 - info, 1, because="linalg.ldl_factor_ex: the matrix is singular")
+        is_outside.refuse(info, 0, 1, because="linalg.ldl_factor_ex: the matrix is singular")
     return factors, pivots, info
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from samebits._core.errors import BadValueError
 from samebits._core.native import raw
+from samebits._lowerings.arithmetic import magnitude
 from samebits._lowerings.formulas import Formula, step, where
 from samebits._lowerings.matrices import (
     axes,
@@ -64,7 +65,6 @@ def _svd(
 
 _counts = Formula(lambda x, top, atol, rtol: abs(x) > (top * rtol).maximum(atol), torch.float64)
 _over = Formula(lambda x, value, counts: where(counts, x / value, 0))
-_magnitude = Formula(abs)
 _unless_positive = Formula(lambda atol, rtol: where(atol > 0, 0, rtol), torch.float64)
 
 
@@ -74,7 +74,7 @@ def _usual_tolerance(a: Tensor) -> float:
 
 def _significant(values: Tensor, atol: Any, rtol: Any) -> Any:
     """Which values lie above both tolerances."""
-    top = extreme("amax", _magnitude(values), [-1], True) if values.shape[-1] else values
+    top = extreme("amax", magnitude(values), [-1], True) if values.shape[-1] else values
     return _counts(values, top, atol, rtol)
 
 
