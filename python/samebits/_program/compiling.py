@@ -190,19 +190,23 @@ def backend(module: fx.GraphModule, inputs: Any, **_: Any) -> Any:
             keys.resume(excluded)
 
 
-@contextlib.contextmanager
-def _around_each_call() -> Iterator[None]:
-    """So what falls between graphs runs in the mode too."""
-    before, THREAD.may_compile = THREAD.may_compile, True
-    undo = _change_settings()
-    try:
-        with _in_the_mode():
-            yield
-    finally:
-        undo()
-        THREAD.may_compile = before
+class _EachCall:
+    """Around a compiled function, so that what falls between its graphs runs in the mode too."""
+
+    def __enter__(self) -> None:
+        self._block = _in_the_mode()
+        self._block.__enter__()
+        self._before, THREAD.may_compile = THREAD.may_compile, True
+
+    def __exit__(self, *error: Any) -> None:
+        THREAD.may_compile = self._before
+        self._block.__exit__(*error)
 
 
-_change_settings = private.changer_of_dynamo(_SETTINGS)
-private.adopt_backend(backend, _around_each_call, ("samebits._mode.", "samebits._lowerings."))
+private.adopt_backend(
+    backend,
+    _EachCall,
+    settings=lambda: _SETTINGS if THREAD.may_compile else {},
+    unseen=("samebits._mode.", "samebits._lowerings."),
+)
 private.wrap_fake_calls(keys.suspended)  # Or Dynamo's would meet the lowerings, in a block.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from samebits._program.graph import Graph, Statement, Value, are_same
+from samebits._program.moves import formula
 
 # The place of each one's `channels_last`.
 _FLAGS = {"_convolution": 9, "_channel_lines": 1, "_max_pool": 6, "_mean_pool": 8, "_resample": 5}
@@ -49,11 +50,23 @@ def _multiply_by_weight(statement: Statement) -> None:
         statement.name, statement.arguments = "linear", [input, other.permute((1, 0))]
 
 
+def _draw_as_map(statement: Statement) -> None:
+    """Batch norm in evaluation, which can then join the activation and the sum after it."""
+    input, _, unit, *numbers = statement.arguments
+    if unit is None and len(numbers) == 3 and input.rank == 4:
+        shaped = (each.reshape((input.shape[1], 1, 1)) for each in numbers)
+        steps = "subtract $0 $1; multiply_add %0 $2 $3"
+        found = formula(steps, input.dtype, input, *shaped).statement
+        statement.name, statement.arguments = found.name, list(found.arguments)
+
+
 def simplify(graph: Graph) -> None:
     """Has attention read shared heads where they lie, and products take their weights packed."""
     for statement in list(graph.statements):
         if statement.name == "_attention":
             _attend_in_place(statement)
+        elif statement.name == "_channel_lines":
+            _draw_as_map(statement)
         elif statement.name == "matmul":
             _multiply_by_weight(statement)
 

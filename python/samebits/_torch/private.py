@@ -342,27 +342,21 @@ def trace_both_ways(module: Any, inputs: Any, compiler: Any) -> Any:
         return make(fw_compiler=compiler, partition_fn=partition)(module, inputs)
 
 
-def changer_of_dynamo(settings: dict[str, Any]) -> Callable[[], Callable[[], None]]:
-    """A function that puts in force the settings which this torch has, and gives the undoing."""
-    config = _find("torch._dynamo:config")
-    known = {name: value for name, value in settings.items() if hasattr(config, name)}
-    return config._make_closure_patcher(**known)  # type: ignore[no-any-return]
-
-
 def wrap_fake_calls(wrap: Callable[[Any], Any]) -> None:
     """Has a decorator apply to all that torch does to find a fake result."""
     wrapped = wrap(_FakeMode.dispatch)
     _FakeMode.dispatch = lambda *args, **kwargs: wrapped(*args, **kwargs)
 
 
-def adopt_backend(backend: Any, context: Any, unseen: tuple[str, ...]) -> None:
+def adopt_backend(backend: Any, context: Any, settings: Any, unseen: tuple[str, ...]) -> None:
     """Has calls that are compiled with a backend run in a context, which `torch.compile` forgets.
 
-    Dynamo then leaves alone the functions of some packages, and all that those call.
+    Dynamo then traces with those of `settings()` that it has, and leaves alone the functions of
+    some packages, and all that those call.
     """
     frames = _find("torch._dynamo.eval_frame")
     wrapper = _find("torch._dynamo.convert_frame:CatchErrorsWrapper")
-    kinds = _find("torch._dynamo.types")
+    kinds, config = _find("torch._dynamo.types"), _find("torch._dynamo:config")
     resolve, convert = frames.get_compiler_fn, wrapper.__call__
 
     def with_context(given: Any) -> Any:
@@ -375,7 +369,8 @@ def adopt_backend(backend: Any, context: Any, unseen: tuple[str, ...]) -> None:
         if str(frame.f_globals.get("__name__")).startswith(unseen):
             skip = kinds.FrameAction.SKIP
             return kinds.ConvertFrameReturn(kinds.FrameExecStrategy(skip, skip))
-        return convert(self, frame, *args)
+        with config.patch({key: each for key, each in settings().items() if hasattr(config, key)}):
+            return convert(self, frame, *args)
 
     frames.get_compiler_fn, wrapper.__call__ = with_context, unless_unseen
 
