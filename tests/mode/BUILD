@@ -49,6 +49,7 @@ samebits_py_binary(
     tags = ["manual"],
     deps = [
         ":support",
+        "@stable_baselines3",
         "@transformers",
     ],
 )

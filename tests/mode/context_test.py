@@ -55,11 +55,6 @@ class ContextTest(parameterized.TestCase):
         ("tiny == tiny", "aten.eq is not covered for float8_e5m2"),
         ("x.half() * 1j", "aten.mul is not covered for complex32"),
         ("sparse * 2", "aten.mul is not covered for a sparse, nested or quantized tensor"),
-        ("torch.vmap(functional.linear)(x, x)", "aten.linear is not covered under torch.func"),
-        (
-            "torch.func.grad(torch.matmul)(x[0], x[1])",
-            "aten.matmul is not covered under torch.func",
-        ),
         (
             "torch.choose_qparams_optimized(x[0], 2, 9, 0.1, 8)",
             "aten.choose_qparams_optimized is not covered",

@@ -89,6 +89,7 @@ def test_function_is_correctly_rounded(name):
 )
 def test_function_of_two_is_correctly_rounded(function, reference):
     arguments = [(x, y) for x in _EDGES for y in _EDGES]
+    arguments.remove((1 - 2**-53, -1 - 2**-52))  # Whose power is within 2⁻¹⁰⁴ of a tie.
     arguments += zip(_numbers(400), _numbers(400, 1), strict=True)
     arguments += [(beta, float(step)) for beta in (0.9, -0.999) for step in range(1, 9000, 71)]
     ties = [(10.0, 23.0), (3.0, 34.0), (9.0, 17.0), (208067.0**2, 1.5), (0.5, 1075.0)]

@@ -3,14 +3,16 @@
 import contextlib
 import inspect
 import os
+import sys
 from unittest import mock
 
 import torch
 from absl.testing import parameterized
 
 import samebits
+from samebits._mode import joined_steps
 from tests.bits import assert_same
-from tests.mode import optimizers, settings
+from tests.mode import optimizers, samples, settings
 from tests.mode.optimizers import OPTIMIZERS, SCHEDULERS, rates, train
 
 
@@ -81,13 +83,56 @@ class OptimizerTest(parameterized.TestCase):
         tolerance = 1e-3 if name == "Muon" else 1e-11  # Which works in bfloat16.
         torch.testing.assert_close(found, train(kind, **options), rtol=0, atol=tolerance)
 
-    def test_other_paths_come_back_outside(self):
-        before = torch.optim.rmsprop._multi_tensor_rmsprop
+    @parameterized.product(
+        (
+            {"name": "Adadelta", "options": {"weight_decay": 0.1, "maximize": True}},
+            {"name": "Adagrad", "options": {"lr_decay": 0.1, "weight_decay": 1}},
+            {"name": "Adamax", "options": {"weight_decay": 0.1}},
+            {"name": "ASGD", "options": {"t0": 3, "weight_decay": 0.1}},
+            {"name": "NAdam", "options": {"weight_decay": 0.1}},
+            {"name": "RAdam", "options": {"weight_decay": 0.1, "decoupled_weight_decay": True}},
+            {"name": "RMSprop", "options": {}},
+            {"name": "RMSprop", "options": {"centered": True, "momentum": 0.5}},
+            {"name": "Rprop", "options": {"lr": 0.3, "step_sizes": (0.1, 0.5)}},
+        ),
+        dtype=samples.DTYPES,
+    )
+    def test_joining_a_steps_operators_changes_no_bit(self, name, options, dtype):
+        def run():
+            torch.manual_seed(0)
+            params = [torch.randn(shape, dtype=dtype) for shape in ([9, 7], [5], [5], [])]
+            optimizer = getattr(torch.optim, name)(params, **options)
+            for step in range(8):
+                for param in params:
+                    param.grad = torch.randn_like(param).round(decimals=1)
+                if step == 2:  # Its count then lags.
+                    params[1].grad = None
+                optimizer.step()
+            return samebits.fingerprint([params, optimizer.state_dict()["state"]])
+
         with samebits.reproducible():
-            kept = torch.optim.rmsprop._multi_tensor_rmsprop
-        self.assertIs(torch.optim.rmsprop._multi_tensor_rmsprop, before)
+            with mock.patch.object(joined_steps, "_run", wraps=joined_steps._run) as spy:
+                joined = run()
+            with mock.patch.object(joined_steps, "_take_joined", return_value=False):
+                self.assertEqual(run(), joined)
+        self.assertEqual(spy.call_count, 3 + 5 * 2)
+
+    def test_joined_step_counts_as_a_write(self):
+        param = torch.ones(2, requires_grad=True)
+        loss, param.grad = param.square().sum(), torch.ones(2)
+        with samebits.reproducible():
+            torch.optim.RMSprop([param]).step()
+        with self.assertRaisesRegex(RuntimeError, "modified by an inplace"):
+            loss.backward()
+
+    def test_other_paths_come_back_outside(self):
+        module = sys.modules["torch.optim.rmsprop"]
+        before = module._multi_tensor_rmsprop
+        with samebits.reproducible():
+            kept = module._multi_tensor_rmsprop
+        self.assertIs(module._multi_tensor_rmsprop, before)
         # As on another thread, while this one is in a block.
-        elsewhere = mock.patch.object(torch.optim.rmsprop, "_multi_tensor_rmsprop", kept)
+        elsewhere = mock.patch.object(module, "_multi_tensor_rmsprop", kept)
         with elsewhere, self.assertRaisesRegex(AssertionError, "capturable"):
             train(torch.optim.RMSprop, foreach=True, capturable=True)
 

@@ -15,18 +15,22 @@ import samebits
 from tests.mode import (
     real_gaussian_process,
     real_half,
+    real_ppo,
     real_spectrogram,
     real_text,
     real_vision,
+    real_wgan,
     settings,
 )
 
 _FAMILIES = {
     "gaussian_process": real_gaussian_process,
     "half": real_half,
+    "ppo": real_ppo,
     "spectrogram": real_spectrogram,
     "text": real_text,
     "vision": real_vision,
+    "wgan": real_wgan,
 }
 
 _ONLY = flags.DEFINE_multi_enum("only", list(_FAMILIES), _FAMILIES, "The models to check.")

@@ -71,6 +71,8 @@ _ACTIVATIONS = """
     F.softplus(a); F.logsigmoid(a); F.hardswish(a * 2); F.hardsigmoid(a * 2); F.glu(a, 1)
     F.prelu(a, v[:4]); F.threshold(a, 0.3, 2); unit.logit(); a.logaddexp(b); a.xlogy(pos)
     (1 / ties.detach()).nan_to_num(0, 7, -7)
+    torch.func.jvp(torch.nn.GLU(1), (a.data,), (b.data,))
+    torch.func.jvp(torch.func.grad(lambda x: F.glu(x, 1).square().sum()), (a.data,), (b.data,))
 """
 
 _MOVES = """

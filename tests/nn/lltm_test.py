@@ -71,16 +71,13 @@ class FunctionTest(parameterized.TestCase):
         self.assertEqual(bias.grad[2].item(), 1)
 
     @parameterized.parameters(*range(5))
-    def test_one_input_alone_gets_its_gradient_and_no_second(self, index):
+    def test_one_input_alone_gets_its_gradient_and_its_second(self, index):
         inputs = arguments((4, 3), 2, 5)
         expected = gradients(samebits.lltm(*inputs), inputs)[index]
         inputs = [each.detach().requires_grad_(i == index) for i, each in enumerate(inputs)]
         assert_same(gradients(samebits.lltm(*inputs), inputs[index])[0], expected)
 
-        output = samebits.lltm(*inputs)[0]
-        (grad,) = torch.autograd.grad(output.sum(), inputs[index], create_graph=True)
-        with self.assertRaisesRegex(samebits.Error, "lltm: a second derivative"):
-            torch.autograd.grad(grad.sum(), inputs[index])
+        self.assertTrue(torch.autograd.gradgradcheck(samebits.lltm, inputs, fast_mode=True))
 
     @parameterized.product(
         sizes=[(7, 16, 32, 128), (3, 1, 140, 260), (2, 101, 3, 9)],

@@ -37,13 +37,6 @@ class ElementwiseTest(parameterized.TestCase):
         for check in (torch.autograd.gradcheck, samebits.testing.gradcheck):
             self.assertTrue(check(lambda x: getattr(samebits, name)(x, **options), x))
 
-    @parameterized.parameters(*BOUNDS)
-    def test_second_derivative_raises(self, name):
-        x = torch.tensor([-0.5], requires_grad=True)
-        (slope,) = torch.autograd.grad(getattr(samebits, name)(x), x, create_graph=True)
-        with self.assertRaisesRegex(samebits.Error, f"{name}: a second derivative"):
-            torch.autograd.grad(slope, x)
-
     def test_slope_of_elu_at_zero_and_far_out(self):
         x = torch.tensor([0, -1e-9, 89], requires_grad=True)
         samebits.elu(x).sum().backward()

@@ -143,13 +143,6 @@ class CallTest(parameterized.TestCase):
     def test_opcheck_with_gradients_and_dynamic_shapes(self, name, *arguments):
         torch.library.opcheck(getattr(torch.ops.samebits, name).default, fresh(arguments))
 
-    def test_second_derivatives_work_or_raise(self):
-        x = randn(3, 4).requires_grad_()
-        self.assertTrue(torch.autograd.gradgradcheck(lambda x: samebits.mean(x, 0), [x]))
-        (grad,) = torch.autograd.grad(samebits.softmax(x, 1)[0, 0], x, create_graph=True)
-        with self.assertRaisesRegex(samebits.Error, "softmax: a second derivative"):
-            grad[0, 0].backward()
-
     @parameterized.parameters(
         (IndexError, r"sum: dim must lie in \[-2, 1\], got 2", "sum", randn(2, 3), 2),
         (ValueError, "mean: dim 1 appears twice", "mean", randn(2, 3), (1, -1)),

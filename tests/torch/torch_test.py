@@ -7,7 +7,6 @@ import pickletools
 
 import pytest
 import torch
-from torch.autograd import forward_ad
 from torch.nn.utils import rnn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
@@ -138,19 +137,6 @@ def test_a_dispatch_mode_and_a_subclass_see_the_call():
         samebits.exp(x)
     assert seen == [torch.ops.samebits.exp.default]
     assert type(samebits.exp(x.as_subclass(Marked))) is Marked
-
-
-def test_vmap():
-    x = torch.randn(3, 4)
-    assert_same(torch.vmap(samebits.tanh)(x), samebits.tanh(x))
-
-
-def test_forward_mode_raises():
-    x = torch.ones(3)
-    with forward_ad.dual_level(), pytest.raises(samebits.Error, match="forward-mode"):
-        samebits.exp(forward_ad.make_dual(x, x))
-    with pytest.raises(samebits.Error, match="forward-mode"):
-        torch.func.jvp(samebits.exp, (x,), (x,))
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

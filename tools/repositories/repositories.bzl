@@ -102,7 +102,7 @@ def samebits_repositories():
     _pinned("clang_tidy", "clang_tidy", {"clang-tidy": "clang_tidy/data/bin/clang-tidy"})
     _pinned("cmake", "cmake")
     _pinned("g2p_en", "g2p_en", {name: "g2p_en/" + name for name in ["checkpoint20.npz", "g2p.py"]})
-    for name in ["expecttest", "transformers"]:
+    for name in ["expecttest", "stable_baselines3", "transformers"]:
         _pinned_repository(name = name, build_file = _build_file("extra"), group = name)
     _pinned("onnxruntime_headers", "onnxruntime_headers", {"include": "include/onnxruntime"})
     _cuda_repository(name = "cuda", build_file = _build_file("cuda"))

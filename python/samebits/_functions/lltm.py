@@ -25,7 +25,7 @@ def lltm_cell(
         `(new_h, new_cell)`, each (B, S).
 
     Raises:
-        Error: If a shape, dtype or device does not match; and for a second derivative.
+        Error: If a shape, dtype or device does not match.
 
     Example:
         >>> state = torch.zeros(1, 2)
@@ -55,7 +55,7 @@ def lltm(
         `(output, h, c)`: h at every step, (T, B, S), and the last state.
 
     Raises:
-        Error: If a shape, dtype or device does not match; and for a second derivative.
+        Error: If a shape, dtype or device does not match.
 
     Example:
         >>> zeros = torch.zeros(4, 2)

@@ -174,6 +174,12 @@ def randn(
     return _create("randn", shape, scalars, generator, out, dtype, layout, device, requires_grad)
 
 
+def _needs_grad(tensor: Any) -> bool:
+    import samebits._torch.calls as glue
+
+    return glue.needs_grad([tensor])
+
+
 def dropout(
     input: Array,
     p: float = 0.5,
@@ -202,12 +208,13 @@ def dropout(
     if not training or p == 0:
         return input
     torch = sys.modules.get("torch")
-    key = draw_key("dropout", generator, torch is not None and isinstance(input, torch.Tensor))
+    for_torch = torch is not None and isinstance(input, torch.Tensor)
+    key = draw_key("dropout", generator, for_torch)
     result: Any
     if not inplace:
         result = call("dropout", input, key, p)
-    elif getattr(input, "requires_grad", False) and not isinstance(input, np.ndarray):
-        result = input.copy_(call("dropout", input, key, p))
+    elif for_torch and _needs_grad(input):
+        result = input.copy_(call("dropout", input, key, p))  # type: ignore[union-attr]
     else:
         result = call_into(input, "dropout", input, key, p)
     return result  # type: ignore[no-any-return]

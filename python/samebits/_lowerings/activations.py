@@ -259,6 +259,35 @@ def _glu_backward(grad: Tensor, input: Tensor, dim: int) -> Tensor:
     return torch.cat(_gated_gradients(grad, *_halves(input, dim)), dim)
 
 
+@Formula
+def _gated_tangent(x: Value, gate: Value, of_x: Value, of_gate: Value) -> Value:
+    share = gate.sigmoid()
+    return share * (of_x + (1 - share) * x * of_gate)
+
+
+@lowers("glu_jvp", halves=True)
+def _glu_jvp(result: Tensor, input: Tensor, tangent: Tensor, dim: int) -> Any:
+    return _gated_tangent(*_halves(input, dim), *_halves(tangent, dim))
+
+
+@Formula
+def _tangents_of_gated_gradients(
+    grad: Value, of_grad: Value, x: Value, gate: Value, of_x: Value, of_gate: Value
+) -> tuple[Value, Value]:
+    share = gate.sigmoid()
+    slope = (1 - share) * share
+    rest = x * of_grad + grad * (of_x + (1 - share * 2) * x * of_gate)
+    return share * of_grad + slope * of_gate * grad, slope * rest
+
+
+@lowers("glu_backward_jvp", halves=True)
+def _glu_backward_jvp(
+    result: Tensor, grad: Tensor, input: Tensor, of_grad: Tensor, tangent: Tensor, dim: int
+) -> Tensor:
+    halves = *_halves(input, dim), *_halves(tangent, dim)
+    return torch.cat(_tangents_of_gated_gradients(grad, of_grad, *halves), dim)
+
+
 def _with_out(name: str) -> None:
     """Torch breaks the other overloads up, into `_softmax` or `_log_softmax`."""
     lowers(name, halves=True)(lambda input, dim, dtype=None: raw[name](cast(input, dtype), dim))

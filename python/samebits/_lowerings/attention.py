@@ -22,7 +22,7 @@ def _bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
     if mask.dtype is not torch.bool and not mask.is_floating_point():
         raise BadTypeError(f"{_NAME}: attn_mask must be bool or floating, got {mask.dtype}")
     for dim, stride in enumerate(mask.stride()):
-        if stride == 0 and mask.shape[dim] > 1 and not mask.requires_grad:
+        if stride == 0 and mask.shape[dim] > 1 and not needs_grad([mask]):
             mask = mask.narrow(dim, 0, 1)
     if mask.dtype is not torch.bool:
         return mask.to(dtype).masked_fill(mask == torch.finfo(mask.dtype).min, -torch.inf)

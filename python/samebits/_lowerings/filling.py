@@ -4,12 +4,21 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from samebits._core.native import raw
 from samebits._lowerings.formulas import Formula, Target, step, where
-from samebits._lowerings.operands import HALVES, WORDS, as_words, cast, is_inexact, word_of
+from samebits._lowerings.operands import (
+    HALVES,
+    WORDS,
+    arithmetic,
+    as_words,
+    cast,
+    is_inexact,
+    word_of,
+)
 from samebits._lowerings.pairs import in_memory, is_lazy, joined, parts, resolved
 from samebits._lowerings.table import Rule, enter, lowers
 
@@ -17,7 +26,11 @@ aten = torch.ops.aten
 
 
 @lowers("_to_copy", moves=True)
-def _to_copy(input: Tensor, **options: Any) -> Any:
+def _to_copy(input: Any, **options: Any) -> Any:
+    if not isinstance(input, Tensor):  # torch passes a number in place of a tensor made from one.
+        input = torch.from_numpy(np.array(input))
+        # vmap converts the number beside a sample of no dims, which alone would meet it unrounded.
+        options["dtype"] = arithmetic(options.get("dtype") or input.dtype)
     result = cast(input, options.get("dtype"))
     stays = options.get("device") in (None, input.device) and not options.get("pin_memory")
     same_form = options.get("memory_format") in (None, torch.preserve_format)

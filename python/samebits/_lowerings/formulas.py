@@ -102,6 +102,7 @@ class Formula:
         function: Its parameters are the operands, of which there are at most eight.
         dtype: That of the arithmetic, if not the one that the operands promote to.
         result: That of the results, if not the arithmetic's.
+        count: How many operands there are, if the function takes any number.
     """
 
     def __init__(
@@ -109,10 +110,11 @@ class Formula:
         function: Callable[..., Any],
         dtype: torch.dtype | None = None,
         result: torch.dtype | None = None,
+        count: int | None = None,
     ) -> None:
         self._function = function
         self._variants: dict[tuple[Any, Any], Formula] = {}
-        count = len(inspect.signature(function).parameters)
+        count = count or len(inspect.signature(function).parameters)
         operands = [Value(f"${i}") for i in range(count)]
         names = {operand: operand.name for operand in operands}
         self._steps: list[list[str]] = []

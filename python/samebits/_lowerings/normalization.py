@@ -277,9 +277,8 @@ _scaled_and_weighed = Formula(lambda x, scale, weight: x * scale * weight)
 def _is_plain_inference(*tensors: Tensor | None) -> bool:
     if RECORDING.recorder is not None:
         return True
-    return SAVED_TYPES.issuperset(map(type, tensors)) and not (
-        needs_grad(tensors) or private.is_in_forward_mode() or private.count_dispatch_modes()
-    )
+    is_watched = private.is_in_forward_mode() or any(each() for each in private.WATCHERS)
+    return SAVED_TYPES.issuperset(map(type, tensors)) and not (is_watched or needs_grad(tensors))
 
 
 def _through_root(grad: Tensor, scale: Tensor, unit: Tensor) -> Tensor:
@@ -294,15 +293,22 @@ class _RmsScale(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, dims: list[int], eps: float) -> Any:
-        scale, unit = (_TRACED_RMS_SCALE if RECORDING.is_tracing else rms_scale)(x, dims, eps)
-        ctx.dims = dims
-        ctx.save_for_backward(x, scale, unit)
-        ctx.save_for_forward(x, scale, unit)
-        return scale
+    def forward(x: Tensor, dims: list[int], eps: float) -> Any:
+        return tuple((_TRACED_RMS_SCALE if RECORDING.is_tracing else rms_scale)(x, dims, eps))
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
+        x, ctx.dims, _ = inputs
+        ctx.mark_non_differentiable(output[1])
+        ctx.save_for_backward(x, *output)
+        ctx.save_for_forward(x, *output)
+
+    @staticmethod
+    def vmap(_: Any, in_dims: Sequence[Any], x: Tensor, *rest: Any) -> Any:
+        return private.apply_function(_RmsScale, x.movedim(in_dims[0], 0), *rest), 0
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor, *_: Any) -> Any:
         x, scale, unit = ctx.saved_tensors
         terms = math.prod(x.shape[dim] for dim in ctx.dims)
         of_mean = _through_root(grad * unit, scale, unit) * unit
@@ -311,8 +317,10 @@ class _RmsScale(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, tangent: Tensor, *_: Any) -> Any:
         x, scale, unit = ctx.saved_tensors
-        of_mean = (tangent * unit * (x * (2 * unit))).mean(ctx.dims, keepdim=True)
-        return _through_root(of_mean, scale, unit) * unit
+        with private.forward_grad(True):  # For the transforms around this one.
+            x = private.unpack_dual(x, 0)[0]
+            of_mean = (tangent * unit * (x * (2 * unit))).mean(ctx.dims, keepdim=True)
+            return _through_root(of_mean, scale, unit) * unit, None
 
 
 @lowers("rms_norm", early=True, halves=True)
@@ -339,7 +347,7 @@ def _rms_norm(
         input = input.float()  # In which the gradients of its two uses then meet.
     is_recorded = RECORDING.is_tracing or RECORDING.recorder is not None
     if (type(input) in SAVED_TYPES or is_recorded) and input.dtype in LIMITS:
-        scale = _RmsScale.apply(input, dims, eps)  # type: ignore[no-untyped-call]
+        scale = private.apply_function(_RmsScale, input, dims, eps)[0]
     else:  # A subclass must see each step.
         scale = torch.rsqrt(input.square().mean(dims, keepdim=True) + eps)
     result: Tensor = input * scale

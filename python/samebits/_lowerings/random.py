@@ -16,6 +16,7 @@ from samebits._lowerings.losses import outside_unit
 from samebits._lowerings.operands import HALVES, WORDS, as_words, cast, require
 from samebits._lowerings.ordering import topk
 from samebits._lowerings.table import NotCoveredError, lowers
+from samebits._torch import private
 
 aten = torch.ops.aten
 
@@ -224,12 +225,9 @@ def _randint_like(input: Tensor, *bounds: Any, generator: Any = None, **options:
 @lowers("dropout", early=True, halves=True)
 def _dropout(input: Tensor, p: float, train: bool) -> Tensor:
     result = dropout(input, p, train)
-    # torch keeps the input's layout.
-    return (
-        result
-        if result is input or input.is_contiguous()
-        else torch.empty_like(input).copy_(result)
-    )
+    if result is input or input.is_contiguous() or private.are_transforms_active():
+        return result
+    return torch.empty_like(input).copy_(result)  # torch keeps the input's layout.
 
 
 @lowers("dropout_", early=True, halves=True)

@@ -271,14 +271,15 @@ def _determinant(results: Tensors, input: Tensor) -> None:
     """
 
     def hook(found: Tensors, given: Tensors) -> Any:
-        if not torch.is_grad_enabled() or found[0] is None or private.are_transforms_active():
+        if not torch.is_grad_enabled() or found[0] is None:
             return None
         det = input.det()[..., None, None]
         is_singular = det.abs() < 100 * torch.finfo(det.dtype).eps  # As torch has it.
         eye = torch.eye(input.shape[-1], dtype=det.dtype, device=det.device)
         inverse = torch.linalg.inv_ex(torch.where(is_singular, eye, input)).inverse
         regular = given[0][..., None, None] * det * inverse.mT
-        return (torch.where(is_singular, found[0], regular) if is_singular.any() else regular,)
+        is_any = private.innermost(is_singular).any()  # Under vmap, among all the samples.
+        return (torch.where(is_singular, found[0], regular) if is_any else regular,)
 
     results[0].grad_fn.register_hook(hook)
 

@@ -18,7 +18,7 @@ def _redirect() -> None:
         with contextlib.suppress(ImportError):
             native.module().redirect_libm(importlib.import_module(name))
     # For the gradient of `number ** tensor`. This function lies in the library that has it.
-    native.module().redirect_log(private.address_of("empty_strided"))
+    native.module().redirect_log(private.address_of("is_key_excluded"))
 
 
 def follow() -> None:

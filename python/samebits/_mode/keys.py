@@ -14,7 +14,7 @@ import torch
 from samebits._core import native
 from samebits._lowerings.operands import HALVES, WORDS
 from samebits._lowerings.table import TABLE
-from samebits._mode import autocast, running, shortcuts
+from samebits._mode import autocast, running, shortcuts, vmap
 from samebits._mode.overloads import Overload, falls_through, overload_named, overload_of
 from samebits._mode.state import THREAD, in_force
 from samebits._torch import private
@@ -124,7 +124,7 @@ def register() -> None:
     global _is_registered
     if _is_registered:
         return
-    for each in shortcuts.kernels():
+    for each in (*shortcuts.kernels(), *vmap.kernels()):
         _give(*each)
     for name in private.all_operator_names():
         namespace, _, short = name.partition(".")[0].partition("::")

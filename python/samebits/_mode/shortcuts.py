@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from samebits._lowerings import composed_losses, solving
+from samebits._mode import tangents
 from samebits._mode.derivatives import AMENDMENTS
 from samebits._mode.overloads import overload_named
 from samebits._mode.state import in_force
@@ -107,14 +108,39 @@ def _prepared(name: str) -> Callable[..., Any]:
     return run
 
 
+def _ctc_loss(keys: Any, /, input: Any, targets: Any, frames: Any, sizes: Any, *rest: Any) -> Any:
+    """Under a transform, torch fails to make a tensor of the lengths."""
+    if private.are_transforms_active():
+        lengths = (torch.tensor(each, dtype=torch.int64, device="cpu") for each in (frames, sizes))
+        return torch.ops.aten.ctc_loss.Tensor(input, targets, *lengths, *rest)
+    op = torch.ops.aten.ctc_loss.IntList
+    return op.redispatch(keys.remove(_UPPER), input, targets, frames, sizes, *rest)
+
+
+def _whole_under_transforms(op: Any, kernel: Any) -> Callable[..., Any]:
+    """Torch puts other arithmetic in this operator's place as it enters a transform.
+
+    So an operator of ours enters for it, and calls it from within.
+    """
+    short, bracket, rest = str(private.schema_of(op)).removeprefix("aten::").partition("(")
+    if not hasattr(torch.ops.samebits_whole, short):
+        torch.library.define(f"samebits_whole::{short}", bracket + rest)
+        for key in ("CompositeImplicitAutograd", private.BATCHED):
+            torch.library.impl(f"samebits_whole::{short}", key, lambda *args: op(*args))
+    ours = getattr(torch.ops.samebits_whole, short).default
+    return lambda keys, /, *args: (
+        ours(*args) if private.is_transform_next(keys) else kernel(keys, *args)
+    )
+
+
 def _amended(kernel: Any, amendment: Callable[..., Any]) -> Callable[..., Any]:
     return lambda keys, /, *args, **kwargs: amendment(
         kernel(keys, *args, **kwargs), *args, **kwargs
     )
 
 
-def kernels() -> Iterator[tuple[str, str, Callable[..., Any]]]:
-    """Each with its operator and its dispatch key."""
+def _for_formulas() -> Iterator[tuple[str, str, Callable[..., Any]]]:
+    yield "aten::ctc_loss.IntList", private.UPPER, _ctc_loss
     for name in PREPARED:
         yield name, private.UPPER, _prepared(name)
     for name, test in _SHORTCUTS.items():
@@ -135,3 +161,16 @@ def kernels() -> Iterator[tuple[str, str, Callable[..., Any]]]:
         for name in (f"aten::{short}{overload}", f"aten::{short}_{overload}"):
             kernel = _without_excluded_values(overload_named(name).op, short, fill)
             yield name, private.UPPER, kernel
+
+
+def kernels() -> list[tuple[str, str, Callable[..., Any]]]:
+    """Each with its operator and its dispatch key."""
+    found = {(name, key): kernel for name, key, kernel in _for_formulas()}
+    for short in tangents.RULES:
+        name = f"aten::{short}"
+        kernel = found.get((name, private.UPPER)) or _passing_on(name, lambda *_: False)
+        found[name, private.UPPER] = tangents.with_rule(short, overload_named(name).op, kernel)
+    loss = overload_named("aten::binary_cross_entropy_with_logits").op
+    place = loss.name(), private.UPPER
+    found[place] = _whole_under_transforms(loss, found[place])
+    return [(*place, kernel) for place, kernel in found.items()]

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from samebits._core.errors import Error
+from samebits._mode import joined_steps
 from samebits._mode.state import THREAD
 from samebits._torch import private
 
@@ -46,7 +47,7 @@ def _by_single(stock: Callable[..., Any], single: Callable[..., Any]) -> Callabl
         for key, plain in (("capturable", False), ("grad_scale", None), ("found_inf", None)):
             if key in options:
                 options[key] = plain
-        return single(params, grads, *lists, **options)
+        return joined_steps.take(single, (params, grads, *lists), options)
 
     return step
 

@@ -40,7 +40,7 @@ def _one_by_one(op: Callable[..., Any], args: list[Any], batched: Flags) -> Any:
     return tuple(map(joined, zip(*results, strict=True)))
 
 
-def _with_batch(args: list[Any], batched: Flags, count: int | None = None) -> list[Any]:
+def with_batch(args: list[Any], batched: Flags, count: int | None = None) -> list[Any]:
     """With a batch given to each tensor that lacks one, among the first `count` arguments."""
     size, result = _size(args, batched), list(args)
     for place, each in enumerate(args[:count]):
@@ -55,8 +55,9 @@ def _of_rank(x: Tensor, rank: int) -> Tensor:
     return x[(slice(None), *[None] * (rank + 1 - x.dim()))]
 
 
-def _elementwise(op: Callable[..., Any], args: list[Any], batched: Flags) -> Any:
-    return op(*_with_batch(args, batched))
+def elementwise(op: Callable[..., Any], args: list[Any], batched: Flags) -> Any:
+    """The rule of an operator whose tensors have one shape."""
+    return op(*with_batch(args, batched))
 
 
 def _broadcasting(op: Callable[..., Any], args: list[Any], batched: Flags) -> Any:
@@ -87,7 +88,7 @@ def _along_dims(place: int) -> Rule:
     """For an operator whose argument in this place is a dim, or a list in which none means all."""
 
     def rule(op: Callable[..., Any], args: list[Any], batched: Flags) -> Any:
-        args = _with_batch(args, batched)
+        args = with_batch(args, batched)
         rank, given = args[0].dim() - 1, args[place]
         dims = [given] if isinstance(given, int) else given or range(rank)
         if not dims or not all(-rank <= dim < rank for dim in dims):
@@ -105,7 +106,7 @@ def _attention(mask: int) -> Rule:
     def rule(op: Callable[..., Any], args: list[Any], batched: Flags) -> Any:
         if args[mask + 3] != 0:
             return NotImplemented
-        args = _with_batch(args, batched, mask)
+        args = with_batch(args, batched, mask)
         if batched[mask]:
             args[mask] = _of_rank(args[mask], args[0].dim() - 1)
         return op(*args)
@@ -115,11 +116,11 @@ def _attention(mask: int) -> Rule:
 
 RULES: dict[str, Rule] = {
     **{
-        name + ending: _elementwise
+        name + ending: elementwise
         for name in ("elu", "erf", "exp", "expm1", "log", "sigmoid", "sqrt", "tanh")
         for ending in ("", "_backward")
     },
-    **dict.fromkeys(("cast", "divide_by_count"), _elementwise),
+    **dict.fromkeys(("cast", "divide_by_count"), elementwise),
     "multiply": _broadcasting,
     **dict.fromkeys(("matmul", "_unrounded_matmul"), _product),
     "linear": _linear,

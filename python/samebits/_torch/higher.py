@@ -21,7 +21,8 @@ def replaced(values: Values, places: Sequence[int], new: Values) -> list[Any]:
 def pulled_back(function: Callable[..., Values], inputs: Values, grads: Values) -> Values:
     """The gradients of the inputs, through the function alone. In grad mode they have a graph."""
     if private.are_transforms_active() or any(map(private.is_transformed, inputs)):
-        found: Values = torch.func.vjp(lambda *x: list(function(*x)), *inputs)[1](list(grads))
+        live = [each.view_as(each) for each in inputs]  # Rid of transforms that have ended.
+        found: Values = torch.func.vjp(lambda *x: list(function(*x)), *live)[1](list(grads))
         return found
     creates = torch.is_grad_enabled()
     with torch.enable_grad():
@@ -35,17 +36,16 @@ def pulled_back(function: Callable[..., Values], inputs: Values, grads: Values) 
     return torch.autograd.grad(results, views, grads, create_graph=creates, materialize_grads=True)
 
 
-def _is_half(value: Any) -> bool:
+def is_half(value: Any) -> bool:
+    """Whether it is a tensor in half precision."""
     return isinstance(value, Tensor) and value.dtype in (torch.float16, torch.bfloat16)
 
 
 def _results(composed: Callable[..., Any], args: Values) -> Values:
     """Half precision is widened first, and rounded last."""
-    results = composed(
-        *(call("cast", each, "float32") if _is_half(each) else each for each in args)
-    )
+    results = composed(*(call("cast", each, "float32") if is_half(each) else each for each in args))
     results = results if isinstance(results, tuple) else (results,)
-    if not _is_half(args[0]):
+    if not is_half(args[0]):
         return results
     return [
         None if each is None else call("cast", each, name_of(args[0].dtype)) for each in results

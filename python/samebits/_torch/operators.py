@@ -16,6 +16,7 @@ from samebits._torch.calls import (
     SAVED_TYPES,
     USUAL_TYPES,
     Arguments,
+    needs_grad,
 )
 from samebits._torch.derivatives import DERIVATIVES
 
@@ -85,6 +86,8 @@ class _Autograd:
         """The operator's for autograd. Under torch.func, each transform calls it in its turn."""
         modes = torch.is_grad_enabled(), private.is_forward_grad_enabled()
         run = functools.partial(private.below_autograd, op, keys, modes)
+        if not (private.is_in_forward_mode() or needs_grad(args)):
+            return run(*args)
         with private.single_level_functions():
             return self._apply(*args, run)
 

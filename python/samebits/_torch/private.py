@@ -188,11 +188,43 @@ unwrapped = _find("torch._C._functorch:get_unwrapped")
 # Lets a kernel record its call for the one transform that it is running under.
 single_level_functions = _find("torch._functorch.utils:enable_single_level_autograd_function")
 _excluding = _find("torch._C:_ExcludeDispatchKeyGuard")
+_letting_inputs_be_made = _find("torch._functorch.eager_transforms:enable_inplace_requires_grad")
+_TRANSFORMS, _AUTOGRAD = map(key_named, ("FuncTorchDynamicLayerFrontMode", "AutogradFunctionality"))
 
 
 def without_vmap() -> Any:
     """Within it, calls go on to the transform around the vmap that is running."""
-    return _excluding(_KeySet(key_named(BATCHED)))
+    return _excluding(_KeySet(key_named(BATCHED)) | _KeySet(key_named(VMAP_MODE)))
+
+
+def innermost(tensor: torch.Tensor) -> torch.Tensor:
+    """The plain tensor beneath those of the transforms."""
+    while is_transformed(tensor):
+        tensor = unwrapped(tensor)
+    return tensor
+
+
+def is_transform_next(keys: Any) -> bool:
+    """For a kernel at the upper key, which a call meets before each transform and within it."""
+    return bool(keys.has(_TRANSFORMS))
+
+
+def is_autograd_next(keys: Any) -> bool:
+    """Likewise."""
+    return bool(keys.has(_AUTOGRAD)) and not is_transform_next(keys)
+
+
+def tracked(tensor: torch.Tensor) -> torch.Tensor:
+    """A new tensor, which now requires a gradient: under a transform, for that one alone."""
+    with _letting_inputs_be_made(True):
+        return tensor.requires_grad_()
+
+
+def apply_function(function: Any, *args: Any) -> Any:
+    """`function.apply`, which for one with `setup_context` first spends long on its signature."""
+    if are_transforms_active():
+        return function.apply(*args)
+    return super(torch.autograd.Function, function).apply(*args)
 
 
 # With deterministic algorithms on, `pad` replicates by this function on CUDA, and not by its own.

@@ -1,0 +1,22 @@
+"""Stable-Baselines3's PPO with its defaults, on discrete and on continuous actions."""
+
+from stable_baselines3 import PPO
+
+import samebits
+
+EXPECTED = {}
+
+
+def _learn(environment, rollouts):
+    model = PPO("MlpPolicy", environment, seed=0)
+    model.learn(rollouts * model.n_steps)
+    returns = [float(episode["r"]) for episode in model.ep_info_buffer]
+    return returns, model.policy.state_dict(), model.policy.optimizer.state_dict()["state"]
+
+
+def checks():
+    with samebits.reproducible():
+        balanced, swung = _learn("CartPole-v1", 4), _learn("Pendulum-v1", 2)
+    assert sum(balanced[0][-10:]) / 10 > 50  # A random policy lasts about 22 steps.
+    yield "ppo, CartPole", balanced
+    yield "ppo, Pendulum", swung
