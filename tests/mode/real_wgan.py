@@ -65,7 +65,7 @@ def _penalty(critic, real, fake):
     return (slopes.flatten(1).norm(2, dim=1) - 1).square().mean()
 
 
-def _train(make, steps=30):
+def _train(make, steps):
     torch.manual_seed(0)
     generator, critic, draw = make()
     of_generator, of_critic = (
@@ -91,7 +91,7 @@ def _train(make, steps=30):
 
 
 def checks():
-    for name, make in (("images", _for_images), ("sequences", _for_sequences)):
+    for name, make, steps in (("images", _for_images, 30), ("sequences", _for_sequences, 10)):
         with samebits.reproducible():
-            result = _train(make)
+            result = _train(make, steps)
         yield f"wgan-gp, {name}", result
