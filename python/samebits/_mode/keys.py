@@ -89,6 +89,8 @@ def _above_autograd(overload: Overload, kernel: Any) -> Callable[..., Any]:
         if keys.has(_NESTED):  # Whose own kernel calls it again, on the values.
             return overload.op.redispatch(keys.remove(_UPPER), *args, **kwargs)
         function = traced if private.is_tracing() and not writes else kernel
+        if private.are_transforms_active():  # The kernel takes milliseconds to give up on those.
+            function = functools.partial(running.run, overload)
         if private.is_autocasting():
             if in_force() is None:  # Another thread has ended the mode, so torch's policy holds.
                 return overload.op.redispatch(keys.remove(_UPPER), *args, **kwargs)
