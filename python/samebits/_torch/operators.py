@@ -99,17 +99,19 @@ class _Autograd:
         ctx.save_for_forward(*tensors, *(result if isinstance(result, tuple) else [result]))
         return result
 
-    def _gradients(self, ctx: Any, *grads: Any, needs: Any = None) -> Arguments:
+    def _gradients(self, ctx: Any, *grads: Any, needs: Any = None, saved: Any = None) -> Arguments:
         needs = needs or ctx.needs_input_grad
         if grads[0] is None and all(grad is None for grad in grads):
             return (None,) * len(needs)
         if self._backward is None:
             raise Error(f"{self._name}: it has no derivative")
-        found = self._backward(needs, _together(ctx.saved_tensors, ctx.constants), *grads)
+        found = self._backward(needs, _together(saved or ctx.saved_tensors, ctx.constants), *grads)
         return tuple([found[i] if need else None for i, need in enumerate(needs)])
 
     def _gradients_of_operator(self, ctx: Any, *grads: Any) -> Arguments:
-        return *self._gradients(ctx, *grads, needs=ctx.needs_input_grad[:-1]), None
+        # The function that torch.func.vjp returns runs after its transform has ended.
+        saved = [x if x is None else private.unwrapped_if_ended(x) for x in ctx.saved_tensors]
+        return *self._gradients(ctx, *grads, needs=ctx.needs_input_grad[:-1], saved=saved), None
 
     def _jvp(self, ctx: Any, *given: Any) -> Any:
         count = len(given) - 1

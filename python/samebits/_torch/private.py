@@ -185,6 +185,7 @@ transform_level = _find("torch._C._functorch:current_level")
 unwrap_batch = _find("torch._C._functorch:_unwrap_batched")
 wrap_batch = _find("torch._C._functorch:_add_batch_dim")
 unwrapped = _find("torch._C._functorch:get_unwrapped")
+unwrapped_if_ended = _find("torch._C._functorch:unwrap_if_dead")
 # Lets a kernel record its call for the one transform that it is running under.
 single_level_functions = _find("torch._functorch.utils:enable_single_level_autograd_function")
 _excluding = _find("torch._C:_ExcludeDispatchKeyGuard")
