@@ -156,6 +156,17 @@ def test_tangent_of_attention_drops_what_a_long_forward_pass_did(is_causal):
     torch.testing.assert_close(*func.jvp(run, (value,), (value,)))
 
 
+def test_a_state_may_change_before_the_first_derivative_alone():
+    x, w = _inputs()
+    state = w.clone()
+    loss = _layer("GRUCell", x[0], w.requires_grad_(), state).sum()
+    expected = torch.autograd.grad(loss, w, retain_graph=True)
+    state.zero_()
+    assert_same(torch.autograd.grad(loss, w, retain_graph=True), expected)
+    with pytest.raises(samebits.Error, match="changed in place"):
+        torch.autograd.grad(loss, w, create_graph=True)
+
+
 def test_what_is_masked_or_padded_may_hold_nan():
     x, w = _inputs()
     x[2, 0] = math.nan

@@ -119,6 +119,13 @@ def _arguments(args: Arguments, _: Any) -> Arguments:
     return args
 
 
+def _with_aside(args: Arguments, *places: int) -> list[Any]:
+    values = list(args)
+    for place in places:
+        values[place] = None if args[place] is None else higher.Aside(args[place])
+    return values
+
+
 def _options(args: Arguments, _: Any) -> Arguments:
     return args[1:]
 
@@ -261,7 +268,7 @@ def _recurrent(cell: str, weights: int, form: Callable[..., Any]) -> Derivative:
         rest = *kept[3 : 3 + weights], *layout
         return call(f"{cell}_backward", output, *grads[1:3], saved, *wanted, input, *rest)
 
-    return _fused(form, backward, lambda args, result: (*args, result[3]))
+    return _fused(form, backward, lambda args, result: _with_aside((*args, result[3]), 1, 2))
 
 
 def _sizes(args: Arguments, _: Any) -> Arguments:
@@ -300,7 +307,9 @@ DERIVATIVES = {
     "embedding_backward": Derivative(
         _options, _through_embedding_backward, _linear_in("embedding_backward")
     ),
-    "layer_norm": _fused(composed.layer_norm, _layer_norm_backward),
+    "layer_norm": _fused(
+        composed.layer_norm, _layer_norm_backward, lambda args, _: _with_aside(args, 3)
+    ),
     "cross_entropy": _fused(composed.cross_entropy, _cross_entropy_backward),
     "_attention": _fused(composed.attention, _attention_backward),
     "lltm_cell": _recurrent("lltm", 2, composed.lltm),

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from samebits._core.dtypes import name_of
+from samebits._core.errors import Error
 from samebits._torch import private
 from samebits._torch.calls import call
 
@@ -104,6 +105,23 @@ class _Lazy(torch.autograd.Function):
         return None, None, *replaced([None] * len(tensors), places, found)
 
 
+class Aside:
+    """An argument that the first derivative does not need, and that may change before it."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor, self._version = tensor, self._version_of(tensor)
+
+    @staticmethod
+    def _version_of(tensor: Tensor) -> Any:
+        return None if tensor.is_inference() else private.version_of(tensor)
+
+    def unchanged(self) -> Tensor:
+        """The tensor, for a higher derivative."""
+        if self._version_of(self._tensor) != self._version:
+            raise Error("a state or a bias that a second derivative needs was changed in place")
+        return self._tensor
+
+
 def differentiable(
     backward: Callable[..., Values], composed: Callable[..., Any]
 ) -> Callable[..., Values]:
@@ -115,7 +133,7 @@ def differentiable(
     def run(needs: Sequence[bool], saved: Values, *grads: Any) -> Values:
         if not (torch.is_grad_enabled() or private.is_in_forward_mode()):
             return backward(needs, saved, *grads)
-        values = [*saved, *grads]
+        values = [x.unchanged() if isinstance(x, Aside) else x for x in (*saved, *grads)]
         places = [i for i, need in enumerate(needs) if need]
         held = [i for i, each in enumerate(values) if isinstance(each, Tensor)]
         # The node holds the tensors, where autograd can free them.
