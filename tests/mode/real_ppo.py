@@ -4,7 +4,8 @@ from stable_baselines3 import PPO
 
 import samebits
 
-EXPECTED = {}
+# How each fingerprint starts, with the pinned packages.
+EXPECTED = {"ppo, CartPole": "74efe4a725ff3b09", "ppo, Pendulum": "9ae9d7499c70256d"}
 
 
 def _learn(environment, rollouts):

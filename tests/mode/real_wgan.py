@@ -7,7 +7,8 @@ from torch import nn
 
 import samebits
 
-EXPECTED = {}
+# How each fingerprint starts, with the pinned packages.
+EXPECTED = {"wgan-gp, images": "bf3649e84670fa54", "wgan-gp, sequences": "ab4371d7c1c865a8"}
 
 _BATCH, _NOISE = 32, 16
 
