@@ -135,8 +135,10 @@ def test_a_pair_that_swaps_whole_vectors_sends_no_more():
     assert on_ranks(2, run) == pytest.approx([x.nbytes] * 2, rel=0.01)
 
 
-def test_async_work_does_not_wait_for_the_other_ranks():
+@pytest.mark.parametrize("whole", [0, 100])
+def test_async_work_does_not_wait_for_the_other_ranks(whole, monkeypatch):
     """Rank 1 joins in only once it hears that rank 0 has started."""
+    monkeypatch.setattr(_reductions, "_WHOLE_IN_A_PAIR", whole)
 
     @samebits.reproducible()
     def run(rank):
@@ -161,7 +163,7 @@ def test_collectives_and_groups_interleave():
     @samebits.reproducible()
     def run(rank):
         pair = dist.new_group([1, 2])
-        xs, works = [torch.full((9,), float(i + rank)) for i in range(30)], []
+        xs, works = [torch.full((i,), float(i + rank)) for i in range(30)], []
         for i, x in enumerate(xs):
             time.sleep(0.002 * (i % 3 == rank))
             works.append(dist.all_reduce(x, async_op=i % 7 > 0))
@@ -172,19 +174,19 @@ def test_collectives_and_groups_interleave():
             assert (count.item(), both.item()) == (3 * i, 3 * (rank > 0))
         for work in filter(None, reversed(works)):
             work.wait()
-        assert [x.tolist() for x in xs] == [[3 * i + 3] * 9 for i in range(30)]
+        assert [x.tolist() for x in xs] == [[3 * i + 3] * i for i in range(30)]
 
     passes(3, run)
 
 
-@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize(("is_async", "width"), [(False, 2), (True, 2), (False, 9), (True, 9)])
 @pytest.mark.parametrize("form", [parallel.WHOLE[0], parallel.WHOLE[3], parallel.SCATTERED[0]])
-def test_a_rank_that_dies_gives_the_others_an_error(form, is_async):
+def test_a_rank_that_dies_gives_the_others_an_error(form, is_async, width):
     def run(rank):
         dist.barrier()
         if rank == 1:
             os._exit(1)
-        parallel.check(form, (3, 4), torch.float32, is_async=is_async)
+        parallel.check(form, (3, width), torch.float32, is_async=is_async)
 
     first, dead, last = on_ranks(3, run)
     assert dead is None

@@ -104,6 +104,12 @@ def _reduce(
     if root is not None and not 0 <= root < link.ranks:
         raise BadValueError(f"reduce: the root must be one of {link.ranks} ranks, got {root}")
 
+    is_small = root is None and _reductions.is_small(link, sum(each.nbytes for each in tensors))
+    if is_small and isinstance(link, _links.GlooLink):
+        whole = _joined(tensors)
+        finish = _reductions.start_small(link, op, whole)
+        return _launch(link, lambda: _store(finish(), tensors), [whole], tensors, is_async)
+
     def job() -> None:
         vector = _joined(tensors)
         _reductions.reduce(link, op, vector, root)

@@ -117,11 +117,11 @@ class Link:
 
         Both lists have an entry for this rank too, which is left alone.
         """
-        lists = [list(received), list(sent)]
-        for vectors in lists:
+        sent, received = list(sent), list(received)
+        for vectors in (sent, received):
             vectors[self.rank] = vectors[self.rank][:0]
         with exchange(self.title):
-            work = dist.all_to_all(*lists, self.group, async_op=True)
+            work = dist.all_to_all(received, sent, self.group, async_op=True)
         return functools.partial(self._wait, [work])
 
     def _wait(self, works: list[Any]) -> None:
@@ -163,6 +163,25 @@ class GlooLink(Link):
             for peer, values in landing.items():
                 if values is not received[peer]:
                     received[peer].copy_(values)
+
+        return wait
+
+    def share(self, vector: Tensor) -> Callable[[], list[Tensor]]:
+        """Starts to send all the others a vector. Returns what waits for every rank's.
+
+        This is one of the group's collectives, so it is for the caller's thread and not for a job.
+        On busy cores it is quicker than messages, which gloo writes from the posting thread.
+        """
+        sent = vector.cpu().expand(self.ranks - 1, -1).contiguous()
+        received = torch.empty_like(sent)
+        counts = [int(rank != self.rank) for rank in range(self.ranks)]
+        with exchange(self.title):
+            work = self.group.alltoall_base(received, sent, counts, counts)
+
+        def wait() -> list[Tensor]:
+            self._wait([work])
+            others = received.to(vector.device).unbind()
+            return [*others[: self.rank], vector, *others[self.rank :]]
 
         return wait
 

@@ -8,7 +8,7 @@ arithmetic depends on the number of ranks alone, and not on its share or on the 
 import functools
 import inspect
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import torch
@@ -16,12 +16,12 @@ from torch import Tensor
 
 from samebits._lowerings.formulas import Formula, Value
 from samebits.distributed import _tree
-from samebits.distributed._links import Job, Link
+from samebits.distributed._links import GlooLink, Job, Link
 
 # By their names in torch's ReduceOp.
 FORMULAS = {"SUM": "add", "AVG": "add", "PRODUCT": "multiply", "MIN": "minimum", "MAX": "maximum"}
 _MOST_OPERANDS = 8
-# Up to so many bytes, a vector goes whole to each rank that wants the result. That saves a swap.
+# Up to so many bytes, gloo takes a vector whole to every rank, which saves a swap.
 # Between two ranks it sends no more, and among more it adds less than the second swap's headers.
 _WHOLE_IN_A_PAIR, _WHOLE = 1 << 20, 32
 
@@ -99,21 +99,25 @@ def reduce_scatter(link: Link, op: str, shares: Sequence[Tensor], out: Tensor) -
 def reduce(link: Link, op: str, vector: Tensor, root: int | None) -> None:
     """Reduces a dense vector in place on the root, or with none on every rank."""
     is_wanted = root in (None, link.rank)
-
-    def to_those_who_want(values: Tensor) -> list[Tensor]:
-        return [values if root in (None, rank) else values[:0] for rank in range(link.ranks)]
-
-    if vector.nbytes <= (_WHOLE_IN_A_PAIR if link.ranks == 2 else _WHOLE):
-        wholes = to_those_who_want(vector)
-        reduce_scatter(link, op, wholes, wholes[link.rank])
-        return
     shares = vector.tensor_split(link.ranks)
 
     def hand_out(piece: slice, terms: list[Tensor]) -> Job:
         own = terms[link.rank]
         result = _finish(op, terms, own if is_wanted else torch.empty_like(own))
         received = [each[piece if is_wanted else slice(0)] for each in shares]
-        return link.swap(to_those_who_want(result), received)
+        sent = [result if root in (None, rank) else result[:0] for rank in range(link.ranks)]
+        return link.swap(sent, received)
 
     for wait in _one_ahead(itertools.starmap(hand_out, _gathered(link, shares))):
         wait()
+
+
+def is_small(link: Link, size: int) -> bool:
+    """Whether so many bytes may go whole to every rank."""
+    return link.ranks > 1 and 0 < size <= (_WHOLE_IN_A_PAIR if link.ranks == 2 else _WHOLE)
+
+
+def start_small(link: GlooLink, op: str, vector: Tensor) -> Callable[[], Tensor]:
+    """Starts to reduce a small dense vector in place on every rank. Returns what finishes that."""
+    terms = link.share(vector)
+    return lambda: _finish(op, terms(), vector)
