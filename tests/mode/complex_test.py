@@ -190,6 +190,17 @@ def test_a_row_of_a_product_is_the_same_by_any_operator():
         assert_same((b.T @ a).T, whole)
 
 
+def test_thin_and_empty_products_agree_with_torch():
+    def run(*shapes):
+        a, b = (points(torch.complex128)[48:84][: math.prod(x)].view(x) for x in shapes)
+        found = a.requires_grad_() @ b.requires_grad_()
+        return found, torch.autograd.grad(found, (a, b), torch.full_like(found, 1 + 2j))
+
+    for m, k, n in itertools.product([(), (0,), (1,), (3,), (2, 1)], (0, 1, 3), [(), (0,), (1,)]):
+        shapes = (*m, k), (k, *n)
+        torch.testing.assert_close(samebits.reproducible()(run)(*shapes), run(*shapes))
+
+
 @pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "RMSprop"])
 def test_optimizers_step_complex_parameters(name):
     def train():

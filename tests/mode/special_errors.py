@@ -23,6 +23,8 @@ def swept_error(name, step):
     function = FUNCTIONS[name]
     if len(function.domains) > 1 or function.least is not special_test.no_least:
         return 0
+    if name == "sinc":  # torch rounds πx, and so has no digit near the zeros.
+        return 0
     largest, low, high = 0, np.min(function.domains), np.max(function.domains)
     for start in range(0, 1 << 32, _BLOCK * step):
         words = torch.arange(start, min(start + _BLOCK * step, 1 << 32), step)

@@ -23,7 +23,9 @@ from samebits._torch.calls import call
 
 def _pairings(a: Tensor, b: Tensor, matmul: Callable[..., Tensor]) -> list[Tensor]:
     """The products of a's real part with each of b's parts, and then those of its imaginary one."""
-    rows, columns = torch.view_as_real(a).transpose(-1, -2), torch.view_as_real(b)
+    # The gradient of a plain view refuses some of the strides that an empty tensor may have.
+    rows = torch.stack([a.real, a.imag], -2)
+    columns = torch.view_as_real(b) if b.numel() else torch.stack([b.real, b.imag], -1)
     found = matmul(
         rows.flatten(-3, -2) if a.dim() > 1 else rows,
         columns.flatten(-2) if b.dim() > 1 else columns,
