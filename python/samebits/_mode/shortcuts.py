@@ -29,7 +29,7 @@ _BACKWARD_SHORTCUTS = """
 """
 _FORWARD_SHORTCUTS = """
     native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats native_group_norm
-    native_layer_norm
+    native_layer_norm _batch_norm_no_update _batch_norm_with_update
 """
 # These have `include_self`. Each comes with its overload, and what writes a number at its indices.
 _EXCLUDING = (
