@@ -11,7 +11,7 @@ import samebits
 from benchmarks.row import Contest, Row
 
 
-def _magnitudes(decompose: Callable[[Tensor], Any], a: Tensor) -> Tensor:
+def _magnitudes(decompose: Callable[[Tensor], Any], a: Tensor) -> Any:
     """Only the values are compared, since each library gives the vectors its own signs."""
     return next(each for each in decompose(a) if each.dim() < a.dim())
 

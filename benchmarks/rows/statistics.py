@@ -36,7 +36,8 @@ def _labels(x: Tensor, count: int, *shape: int) -> Tensor:
 def _ctc(x: Tensor) -> Callable[[], Any]:
     frames, batch, classes = x.shape
     targets = _labels(x, classes - 1, batch, 50) + 1
-    return lambda: functional.ctc_loss(x.log_softmax(2), targets, (frames,) * batch, (50,) * batch)
+    lengths = torch.full((batch,), frames), torch.full((batch,), 50)
+    return lambda: functional.ctc_loss(x.log_softmax(2), targets, *lengths)
 
 
 def _bags(mode: str) -> Maker:

@@ -63,7 +63,7 @@ def _exchange(shape: Shape, count: int, backwards: bool, new: Inputs) -> tuple[A
 def _ldl_solve(shape: Shape, kind: str, new: Inputs) -> tuple[Any, ...]:
     size = shape[-2]
     factors = _dominant(new, (*shape[:-1], size), kind)
-    later = np.arange(size, 0, -1, np.uint32)  # A pivot names its own row, or one below.
+    later = np.arange(size, 0, -1, dtype=np.uint32)  # A pivot names its own row, or one below.
     pivots = (size - new.words(*shape[:-1]) % later).astype(np.int32)
     for k in range(1, size - 1, 3):  # The 2×2 blocks.
         pivots[..., k] = pivots[..., k + 1] = -pivots[..., k + 1]

@@ -121,7 +121,7 @@ def _backward_of_factors(
     bags = _bag_of_each(input, offsets)
     idle = (input == padding) | (bags == len(grad))
     result, rows = grad.new_zeros(len(input)), _PIECE // max(grad.size(1), 1) + 1
-    pieces = (each.split(rows) for each in (result, input, bags.masked_fill_(idle, 0)))
+    pieces = (torch.split(each, rows) for each in (result, input, bags.masked_fill_(idle, 0)))
     for out, indices, owners in zip(*pieces, strict=True) if len(grad) else ():
         terms = weight.index_select(0, indices), grad.index_select(0, owners)
         out.copy_(_product.sum(*terms, dim=(1,)))

@@ -31,8 +31,8 @@ def _distances(a: Tensor, b: Tensor, p: float) -> Any:
     rows = min(-(-_PIECE // b[0].numel()), a.size(1))
     batches = min(-(-_PIECE // (rows * b[0].numel())), len(a))
     room = a.new_empty(batches, rows, *b.shape[1:])
-    for xs, ys, outs in zip(a.split(batches), b.split(batches), result.split(batches), strict=True):
-        for x, out in zip(xs.split(rows, 1), outs.split(rows, 1), strict=True):
+    for xs, ys, outs in zip(*(torch.split(each, batches) for each in (a, b, result)), strict=True):
+        for x, out in zip(torch.split(xs, rows, 1), torch.split(outs, rows, 1), strict=True):
             held = room[: len(x), : x.size(1)]
             out.copy_(norm(step("subtract", x[:, :, None], ys[:, None], into=held), p, (-1,)))
     return result

@@ -97,7 +97,7 @@ def _plain_layers(name: str, activation: Callable[[Tensor], Tensor]) -> None:
             return packed(input, args[0].tolist(), *args[1:])
         steps = input.transpose(0, 1) if args[-1] else input
         output, h = packed(steps.flatten(0, 1), [steps.size(1)] * len(steps), *args[:-1])
-        output = output.unflatten(0, steps.shape[:2])
+        output = torch.unflatten(output, 0, steps.shape[:2])
         return output.transpose(0, 1) if args[-1] else output, h
 
 

@@ -23,14 +23,16 @@ from samebits._lowerings.matrices import (
 from samebits._lowerings.reductions import extreme
 from samebits._lowerings.solving import substituted
 
+_LinAlgError: Any = torch.linalg.LinAlgError  # type: ignore[attr-defined]
+
 
 def _converged(name: str, values: Tensor, info: Tensor, *vectors: Any) -> Any:
     """A primitive's results, less its `info`, which is negative if the input was not finite."""
     try:
         check_info("linalg.eigh" if len(vectors) == 1 else "linalg.svd", info.abs())
-    except torch.linalg.LinAlgError:
+    except _LinAlgError:
         if (info < 0).any():
-            raise torch.linalg.LinAlgError(
+            raise _LinAlgError(
                 f"{name}: The algorithm failed to converge because the input matrix contained"
                 " non-finite values."
             ) from None
