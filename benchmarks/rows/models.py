@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import functools
 import importlib.util
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,9 @@ from absl import logging
 import samebits
 from benchmarks.row import Contest, Row
 from examples import char_training
+from samebits._cli.runs.logs import Log
+from samebits._cli.runs.plan import Plan
+from samebits._cli.runs.steps import Steps
 
 _GPT, _MINILM = "distilbert/distilgpt2", "sentence-transformers/all-MiniLM-L6-v2"
 _SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -92,28 +96,50 @@ def _small_model(decodes: bool, dtype: torch.dtype, device: str) -> Contest:
     return dataclasses.replace(contest, check=check)
 
 
-def _fine_tuning(device: str, name: str = _GPT, rows: int = 2, autocast: bool = False) -> Contest:
-    def way() -> Callable[[], float]:
-        model, ids = _language_model(rows * 128, device, name)
-        ids = ids.view(rows, 128)
-        optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-6, fused=True)
+def _training(
+    device: str, name: str = _GPT, rows: int = 2, autocast: bool = False
+) -> tuple[Callable[[], float], torch.optim.Optimizer]:
+    """What takes a step and returns its loss, and its optimizer."""
+    model, ids = _language_model(rows * 128, device, name)
+    ids = ids.view(rows, 128)
+    optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-6, fused=True)
 
-        def step() -> float:
-            with torch.autocast(device, torch.bfloat16, enabled=autocast):
-                loss = model(ids, labels=ids, use_cache=False).loss
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            return float(loss.item())
+    def step() -> float:
+        with torch.autocast(device, torch.bfloat16, enabled=autocast):
+            loss = model(ids, labels=ids, use_cache=False).loss
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return float(loss.item())
 
-        return step
+    return step, optimizer
 
-    stock = way()
+
+def _fine_tuning(device: str, **options: Any) -> Contest:
+    (stock, _), (ours, _) = (_training(device, **options) for _ in range(2))
 
     def check(loss: float) -> None:  # The two drop out different elements.
         torch.testing.assert_close(loss, stock(), rtol=0.05, atol=0)
 
-    return Contest(samebits.reproducible()(way()), {"torch": stock}, check)
+    return Contest(samebits.reproducible()(ours), {"torch": stock}, check)
+
+
+def _logging(device: str) -> Contest:
+    """What `samebits run --log` adds to a step."""
+    step, optimizer = _training(device)
+    folder = tempfile.TemporaryDirectory()
+    steps = Steps(Plan(log=f"{folder.name}/log.jsonl", claims=folder.name))
+
+    def logged() -> None:
+        step()
+        steps.after(optimizer)
+
+    def check(_: None) -> None:
+        (line,) = Log(Path(folder.name, "log.jsonl")).steps()
+        assert len(line.parameters) == len(optimizer.param_groups[0]["params"])
+
+    inside = samebits.reproducible()
+    return Contest(inside(logged), {"no log": inside(step)}, check)
 
 
 def rows(device: str) -> Iterator[Row]:
@@ -125,6 +151,7 @@ def rows(device: str) -> Iterator[Row]:
         ("MiniLM, 32 sentences", _sentences, 1),
         ("distilgpt2, decoding 32 tokens", _decoding, 1 / 1.3),
         ("distilgpt2, a step of fine-tuning on 2 × 128 tokens", _fine_tuning, 1 / 1.3),
+        ("distilgpt2, that step with a log", _logging, 1 / 1.05),
     ):
         yield Row(name, functools.partial(prepare, device), target if device == "cpu" else None)
     even = 1 if device == "cpu" else None
@@ -132,5 +159,5 @@ def rows(device: str) -> Iterator[Row]:
         for dtype in ("float32", "bfloat16"):
             contest = functools.partial(_small_model, decodes, getattr(torch, dtype), device)
             yield Row(f"SmolLM2, {work}, {dtype}", contest, even)
-    contest = functools.partial(_fine_tuning, device, _SMOL, rows=1, autocast=True)
+    contest = functools.partial(_fine_tuning, device, name=_SMOL, rows=1, autocast=True)
     yield Row("SmolLM2, a step of fine-tuning on 128 tokens, under autocast", contest, even)

@@ -1,4 +1,4 @@
-load("//tools/rules:python.bzl", "pytest_test", "samebits_py_library")
+load("//tools/rules:python.bzl", "pytest_test", "samebits_py_binary", "samebits_py_library")
 
 package(default_testonly = True)
 
@@ -19,3 +19,16 @@ samebits_py_library(
     )
     for source in glob(["*_test.py"])
 ]
+
+# Downloads the models, so it is no part of //...
+samebits_py_binary(
+    name = "real_programs",
+    srcs = ["real_programs.py"],
+    data = glob(["programs/*.py"]),
+    tags = ["manual"],
+    deps = [
+        ":support",
+        "//tests/mode:support",
+        "@transformers",
+    ],
+)

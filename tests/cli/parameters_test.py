@@ -6,7 +6,8 @@ import random
 import numpy as np
 import pytest
 import torch
-from torch import nn
+from torch import distributed, nn
+from torch.distributed.tensor import DTensor, Shard
 
 import samebits
 from samebits._cli.runs import parameters
@@ -55,6 +56,16 @@ def test_the_layout_does_not_count_and_the_shape_does():
         assert of(same) == of(x)
     assert of(torch.ones(1).expand(5000)) == of(torch.ones(5000))
     assert len({of(x), of(x.view(4, -1)), of(x.view(torch.int32))}) == 3
+
+
+def test_a_dtensor_stands_for_its_shard(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+    try:
+        x, mesh = torch.randn(3000), distributed.init_device_mesh("cpu", (1,))
+        assert of(nn.Parameter(DTensor.from_local(x, mesh, [Shard(0)]))) == of(x)
+    finally:
+        distributed.destroy_process_group()
 
 
 def test_changes_that_cancel_in_a_plain_sum_are_seen():

@@ -27,7 +27,8 @@ from tests.cli.running import (
 @pytest.fixture(autouse=True)
 def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(os.path.abspath, sys.path)))
-    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    for name in ("PYTHONHASHSEED", "PYTHONSAFEPATH"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
 
 
@@ -128,15 +129,19 @@ def test_a_killed_run_leaves_a_log_that_another_setting_follows(tmp_path):
 
 
 def test_each_rank_has_its_own_seed_and_log(tmp_path):
-    """The launcher ignores its children's exit status, and takes no step itself."""
+    """The launcher takes no step itself, and neither waits for its children nor heeds them."""
     script = write_script(
         tmp_path / "launch.py",
         """
-        import os, subprocess, sys, torch
-        if "RANK" not in os.environ:
+        import multiprocessing, os, subprocess, sys, torch
+
+        def launch():
             for rank in "10":
                 ranks = {"RANK": rank, "WORLD_SIZE": "2"}
                 subprocess.call([sys.executable, __file__], env=os.environ | ranks)
+
+        if "RANK" not in os.environ:
+            multiprocessing.get_context("fork").Process(target=launch).start()
         else:
             weight = torch.rand(1)
             print(weight.item(), (torch.ones(2).to_sparse() * 2).sum().item())

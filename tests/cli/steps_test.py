@@ -49,7 +49,7 @@ def run(program, **options):
                 program()
             except SystemExit as stop:
                 status = stop.code
-            process._end(plan, plan.claims)
+            process.end()
         except ExitedAtOnce as stop:
             (status,) = stop.args
     return status

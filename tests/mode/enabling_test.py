@@ -125,7 +125,7 @@ def test_disabling_gives_a_running_thread_stock_torch():
     def work():
         plain = torch.nn.functional.linear(x, weight).tanh()
         with torch.autocast("cpu", torch.bfloat16):
-            narrow = torch.nn.functional.linear(x, weight).softmax(1)  # Our policy widens it.
+            narrow = torch.nn.functional.linear(x, weight).softmax(1).exp()  # We would widen.
         (gradient,) = torch.autograd.grad(plain.sum(), weight)
         return samebits.fingerprint([plain, narrow, gradient, gap().to_dense(), draw()])
 
@@ -135,6 +135,8 @@ def test_disabling_gives_a_running_thread_stock_torch():
         assert pool.submit(is_inside).result()
         samebits.disable()
         assert pool.submit(work).result() == stock
+        with samebits.reproducible():  # Which changes some of torch for all threads.
+            assert pool.submit(work).result() == stock
         assert pool.submit(samebits.reproducible()(is_inside)).result()
 
 
@@ -189,10 +191,10 @@ def test_a_loaders_workers_have_the_bits_of_the_main_process():
             return 2
 
         def __getitem__(self, index):
-            return draw().exp()
+            return draw().exp().numpy()
 
     samebits.enable()
-    (batch,) = torch.utils.data.DataLoader(Drawn(), 2, num_workers=1)
+    (batch,) = torch.utils.data.DataLoader(Drawn(), 2, num_workers=1, collate_fn=list)
     assert_same(batch[1], draw().exp())
 
 
@@ -223,8 +225,8 @@ def test_spawned_children_follow_the_parent(tmp_path):
             print(answers)
         """)
     )
-    done = subprocess.run([sys.executable, script], stdout=subprocess.PIPE, check=True)
-    assert json.loads(done.stdout) == [0, 1, 0]
+    short = os.environ | {"TMPDIR": "/tmp"}  # For the path of the server's socket.
+    assert json.loads(subprocess.check_output([sys.executable, script], env=short)) == [0, 1, 0]
 
 
 @contextlib.contextmanager

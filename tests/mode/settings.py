@@ -28,11 +28,15 @@ def intercepting(way):
         yield
 
 
+def variables(setting):
+    """Those of the environment."""
+    isa, capability, threads = setting
+    ours = {"SAMEBITS_ISA": isa, "OMP_NUM_THREADS": str(threads), "MKL_DYNAMIC": "false"}
+    return ours | ({"ATEN_CPU_CAPABILITY": capability} if capability else {})
+
+
 def run(module, setting, *arguments):
     """The JSON on the last line that the module prints."""
-    isa, capability, threads = setting
-    variables = {"SAMEBITS_ISA": isa, "OMP_NUM_THREADS": str(threads), "MKL_DYNAMIC": "false"}
-    variables |= {"ATEN_CPU_CAPABILITY": capability} if capability else {}
-    command = [sys.executable, "-m", module, *arguments]
-    done = subprocess.run(command, env=os.environ | variables, stdout=subprocess.PIPE, check=True)
+    command, environment = [sys.executable, "-m", module, *arguments], variables(setting)
+    done = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout.splitlines()[-1])

@@ -72,7 +72,7 @@ def enable(strict: bool = True) -> None:
 
     It holds for the calling thread, and for every thread and Python process that starts later,
     forked or spawned. A thread that is already running must call it too. It seeds nothing, and
-    NumPy's arithmetic stays NumPy's. docs/programs.md has its limits, and `samebits run`, which
+    NumPy's arithmetic stays NumPy's. docs/running.md has its limits, and `samebits run`, which
     does this for a program that has no such line.
 
     Args:

@@ -3,6 +3,7 @@
 Any Python may inherit that path, even an old one that has neither torch nor samebits.
 """
 
+import atexit
 import importlib
 import importlib.machinery
 import importlib.util
@@ -30,10 +31,13 @@ def _start(setting: str) -> None:
 
     for each in borrowed:
         sys.path.remove(each)
-    samebits.enable(setting != "lenient")
-    if "SAMEBITS_RUN" in os.environ:
+    is_in_a_run = "SAMEBITS_RUN" in os.environ
+    if is_in_a_run:
+        # Before torch is imported, so that it follows multiprocessing's wait for the children.
+        atexit.register(lambda: process.end())
         from samebits._cli.runs import process
-
+    samebits.enable(setting != "lenient")
+    if is_in_a_run:
         process.start()
 
 

@@ -1,6 +1,5 @@
 """The start and the end of each Python process under `samebits run`."""
 
-import atexit
 import os
 import sys
 from typing import Any
@@ -11,8 +10,9 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from samebits._cli.runs import claims, comparing, logs, seeds
 from samebits._cli.runs.plan import Plan, given_rank, inherited
 from samebits._cli.runs.steps import Steps, exit_at_once, is_within_a_step, tell
+from samebits._torch import private
 
-_steps: Steps
+_steps: Steps | None = None
 
 
 def _count_afresh(plan: Plan) -> None:
@@ -21,8 +21,9 @@ def _count_afresh(plan: Plan) -> None:
     _steps.follow_audit()
 
 
+@private.uncompiled  # type: ignore[untyped-decorator]
 def _after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
-    if not is_within_a_step():
+    if _steps is not None and not is_within_a_step():
         _steps.after(optimizer)
 
 
@@ -40,10 +41,12 @@ def _absentees(expect: str, present: list[logs.Member]) -> list[str]:
     return failures
 
 
-def _end(plan: Plan, folder: str) -> None:
-    if os.getpid() != plan.root:
+def end() -> None:
+    """Called after all other exit handlers. In the first process, it judges the whole run."""
+    if _steps is None or os.getpid() != (plan := _steps.plan).root:
         return
-    reports = claims.collect(folder)
+    assert plan.claims is not None
+    reports = claims.collect(plan.claims)
     failures = [each for each in reports.values() if each]
     first = min(reports, default=logs.Member(given_rank() or 0))
     if not reports:
@@ -67,4 +70,3 @@ def start() -> None:
         _count_afresh(plan)
         os.register_at_fork(after_in_child=lambda: _count_afresh(plan))
         register_optimizer_step_post_hook(_after_step)
-        atexit.register(_end, plan, plan.claims)

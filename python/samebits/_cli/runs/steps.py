@@ -88,7 +88,7 @@ class Steps:
     """The steps of one process. Nothing is opened until the first."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+        self.plan = plan
         self._lock = threading.Lock()
         self._count = 0
         self._status: int | None = None
@@ -100,8 +100,8 @@ class Steps:
 
     def _append(self, line: str, mode: str = "a") -> None:
         """Closing the file each time leaves nothing for a kill to lose, or for a fork to copy."""
-        if self._plan.log is not None:
-            path = self._member.file(self._plan.log)
+        if self.plan.log is not None:
+            path = self._member.file(self.plan.log)
             try:
                 with path.open(mode, encoding="ascii") as file:
                     file.write(line)
@@ -111,28 +111,28 @@ class Steps:
     def write_header(self, member: logs.Member, params: list[torch.Tensor]) -> dict[str, Any]:
         """Starts the log, if there is one."""
         self._member = member
-        described = header.describe(self._plan, params)
+        described = header.describe(self.plan, params)
         self._append(logs.header_line(described), "w")
         return described
 
     def _begin(self, params: list[torch.Tensor]) -> None:
-        assert self._plan.claims is not None
-        claim = Claim(self._plan.claims, header.rank_and_ranks()[0])
+        assert self.plan.claims is not None
+        claim = Claim(self.plan.claims, header.rank_and_ranks()[0])
         described = self.write_header(claim.member, params)
-        if self._plan.expect is not None:
-            self._expectation = _Expectation(self._plan, self._plan.expect, claim, described)
+        if self.plan.expect is not None:
+            self._expectation = _Expectation(self.plan, self.plan.expect, claim, described)
 
     def follow_audit(self) -> None:
         """Opens the audit if the next step is its first."""
-        if self._plan.audit is not None and self._count + 1 == self._plan.first_audited:
+        if self.plan.audit is not None and self._count + 1 == self.plan.first_audited:
             self._block = blocks.new(False, self._audit)
             blocks.enter(self._block)
 
     def _finish(self) -> None:
         text = f"stopped after {self._member.at(self._count)}"
-        if self._plan.audit is not None and self._block is not None:
+        if self.plan.audit is not None and self._block is not None:
             blocks.leave(self._block, has_failed=True)
-            path = self._member.file(self._plan.audit)
+            path = self._member.file(self.plan.audit)
             self._audit.save(path)
             text += f", and wrote {path}, with {self._audit}"
         tell(text)
@@ -150,7 +150,7 @@ class Steps:
         if self._count == 0:
             self._begin([param for group in optimizer.param_groups for param in group["params"]])
         self._count += 1
-        is_logged = self._plan.log is not None and self._count % self._plan.every == 0
+        is_logged = self.plan.log is not None and self._count % self.plan.every == 0
         expectation = self._expectation
         is_due = expectation is not None and expectation.is_due(self._count)
         if is_logged or is_due:
@@ -159,7 +159,7 @@ class Steps:
                 self._append(step.line())
             if expectation is not None and is_due and not expectation.is_met_by(step):
                 return 1
-        if self._count == self._plan.last_step:
+        if self._count == self.plan.last_step:
             self._finish()
             return 0
         self.follow_audit()
