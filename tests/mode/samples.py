@@ -292,6 +292,7 @@ _PAIRS = """
     torch.cdist(a, b, torch.inf); torch.cdist(ties, ties, 0); F.pdist(m); F.pdist(big[:30], 1)
     torch.cdist(a, b, compute_mode="use_mm_for_euclid_dist")
     F.bilinear(m, a[0].T, b[..., :4], v[:3])
+    torch.linalg._powsum(a.detach(), 3, 1)
     a.cross(b, 0); torch.linalg.cross(a[..., :3], m[None, :1, :3]); a.renorm(2, 1, 4.3)
     F.ctc_loss(a.permute(2, 0, 1).log_softmax(2), index[:, 0, 3:], [5, 4, 3], [2, 0, 1], 3, "sum")
     F.ctc_loss(a, rows[:4], ints(a, 3, 1, 3, 2), ints(a, 1, 2, 1, 0), 4, "none", True)

@@ -117,3 +117,9 @@ def test_a_histogram_counts_its_edges_as_torch_does():
 def test_bad_input(call, error, message):
     with samebits.reproducible(), pytest.raises(error, match=message):
         eval(call, {"x": torch.ones(3)})
+
+
+def test_histograms_of_one_huge_value():
+    x = torch.full((2,), 1e20)
+    with samebits.reproducible():
+        assert x.histc(3).tolist() == torch.histogram(x, 3).hist.tolist() == [0, 2, 0]

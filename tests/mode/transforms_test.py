@@ -175,7 +175,36 @@ _SMOOTH = {
     "huber": lambda x: functional.huber_loss(x, x.flip(1) / 2),
     "igamma": lambda x: torch.igamma(_X[0, 0, 0].abs(), x.abs()),
     "rms_norm": lambda x: functional.rms_norm(x, [3], x[0, 0]),
+    "layer_norm": lambda x: functional.layer_norm(x, [3]),
+    "mse": lambda x: functional.mse_loss(x, _X[1:2, :2, :3]),
+    "addcmul": lambda x: x.addcmul(x, _X[0, :2, :3], value=0.3),
 }
+
+
+@pytest.mark.parametrize("norm", [nn.LayerNorm(3), nn.InstanceNorm1d(2)], ids=str)
+def test_forward_mode_and_vmap_of_a_norm_in_either_order(norm):
+    x, norm = _X[:, :2, :3], norm.to(_X.dtype)
+
+    def both():
+        return func.vmap(func.jacfwd(norm))(x), func.jvp(func.vmap(norm), (x,), (x.flip(2),))
+
+    with samebits.reproducible():
+        found = both()
+    torch.testing.assert_close(found, both())
+
+
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+@pytest.mark.parametrize("shape", [(4, 5), (4, 1, 5)])
+def test_samples_with_one_target_have_their_own_bits(shape, reduction):
+    torch.manual_seed(0)
+    scores, weight = torch.randn(shape), torch.rand(5)
+    targets = torch.tensor([3, 1, 0, 4]).view(shape[:-1])
+
+    def loss(x, target):
+        return functional.nll_loss(x, target, weight, ignore_index=1, reduction=reduction) * 0.3
+
+    with samebits.reproducible():
+        _assert_mapped_as_alone(func.grad_and_value(lambda *a: loss(*a).sum()), scores, targets)
 
 
 @pytest.mark.parametrize("name", _SMOOTH)

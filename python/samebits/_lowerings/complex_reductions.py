@@ -42,6 +42,14 @@ def _running_products(rows: Tensor) -> Tensor:
     return found
 
 
+def _product(rows: Tensor) -> Tensor:
+    """The last of those."""
+    if len(rows) == 1:
+        return rows[0]
+    found = _product(multiply(rows[:-1:2], rows[1::2]))
+    return multiply(found, rows[-1]) if len(rows) % 2 else found
+
+
 def _rows(name: str, input: Tensor, dim: int) -> Tensor:
     rank = max(input.dim(), 1)
     if not -rank <= dim < rank:
@@ -64,7 +72,7 @@ def _prod(
     if not (input := cast(input, dtype)).is_complex():
         return lowering_of("prod")(input, dim, keepdim, dtype=dtype)
     rows = input.reshape(-1) if dim is None else _rows("prod", input, dim)
-    found = _running_products(rows)[-1] if len(rows) else rows.new_ones(rows.shape[1:])
+    found = _product(rows) if len(rows) else rows.new_ones(rows.shape[1:])
     found = found.unsqueeze(dim) if keepdim and dim is not None and input.dim() else found
     return found.clone(memory_format=torch.contiguous_format)
 

@@ -18,8 +18,9 @@ from samebits._lowerings.table import lowers
 
 
 @Formula
-def _widened(low: Value, high: Value, by: Value) -> tuple[Value, Value]:
+def _widened(low: Value, high: Value, by: Value, eps: Value) -> tuple[Value, Value]:
     is_point = low.equals(high)
+    by = where((low - by).equals(low) & (low + by).equals(low), abs(low) * eps, by)
     return where(is_point, low - by, low), where(is_point, high + by, high)
 
 
@@ -45,7 +46,7 @@ def _histc(input: Tensor, bins: int = 100, min: Any = 0, max: Any = 0) -> Tensor
     if min == max and input.numel():
         values = input if input.is_floating_point() else cast(input, torch.float64)
         min, max = extreme("amin", values), extreme("amax", values)
-    low, high = _widened.using(torch.float64)(min, max, 1)
+    low, high = _widened.using(torch.float64)(min, max, 1, LIMITS[torch.float32 if fits else torch.float64].epsilon)
     _bad_range.refuse(low, high, because="histc: the range must be finite, and in order")
     words = torch.int32 if bins < 1 << 31 else torch.int64
     places = _bin.using(torch.float32 if fits else torch.float64, words)(input, low, high, bins)
@@ -79,7 +80,7 @@ def _even_edges(values: Tensor, bins: int, ends: Sequence[float] | None) -> Tens
         raise BadValueError(f"histogram: bins must be positive, got {bins}")
     if ends is None:
         ends = (extreme("amin", values), extreme("amax", values)) if values.numel() else (0, 1)
-    low, high = _widened.using(torch.float64)(*ends, 0.5)
+    low, high = _widened.using(torch.float64)(*ends, 0.5, bins * LIMITS[values.dtype].epsilon)
     _bad_range.refuse(low, high, because="histogram: the range must be finite, and in order")
     edges: Tensor = raw["linspace"](low.item(), high.item(), bins + 1, values.new_empty(0))
     return edges

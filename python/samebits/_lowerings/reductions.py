@@ -216,6 +216,17 @@ def norm(
 
 lowers("dist")(lambda input, other, p=2: norm(step("subtract", input, other), p))
 
+_powered = Formula(lambda x, ord: abs(x).pow(ord))
+
+
+@lowers("linalg__powsum", halves=True)
+def _sum_of_powers(
+    input: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> Any:
+    """A norm without its root, which shards can add up."""
+    return _powered.sum(cast(input, dtype), ord, dim=dim or (), keepdim=keepdim)
+
+
 _limited = Formula(lambda x, norm, limit: x * where(norm > limit, limit / (norm + 1e-7), 1))
 
 

@@ -218,6 +218,8 @@ def _with_moving_tangent(
     results: Tensors, input: Tensor, dims: Sequence[int], weight: Any, bias: Any, *moments: Tensor
 ) -> Any:
     """Likewise for forward mode's tangent, which keeps its value and takes another's graph."""
+    if private.is_batched(results[0]):  # It comes here again, once vmap has unwrapped it.
+        return results
     primal, tangent = _unpack_dual(results[0])
     if tangent is None or primal.dtype not in WORDS:
         return results
@@ -230,7 +232,9 @@ def _with_moving_tangent(
 
 def _with_rounded_tangent(results: Tensors, *_: Any) -> Any:
     """From statistics in float32, torch's formula gives a result in half precision a wider one."""
-    if results[0].dtype not in HALVES or (dual := _unpack_dual(results[0])).tangent is None:
+    if results[0].dtype not in HALVES or private.is_batched(results[0]):
+        return results
+    if (dual := _unpack_dual(results[0])).tangent is None:
         return results
     return _make_dual(dual.primal, dual.tangent.to(dual.primal.dtype)), *results[1:]
 

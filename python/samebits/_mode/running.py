@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from torch import Tensor
+
 from samebits._core.errors import Error
 from samebits._lowerings.table import NotCoveredError
 from samebits._mode.overloads import Overload
 from samebits._mode.state import in_force
 from samebits._mode.survey import Survey, is_dense
+from samebits._torch import private
 
 
 def _choose(overload: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -40,6 +43,10 @@ def run(overload: Overload, /, *args: Any, **kwargs: Any) -> Any:
         return recover(overload, error, args, kwargs)
 
 
+def _lacks_memory(argument: Any) -> bool:
+    return isinstance(argument, Tensor) and private.is_unstored_zero(argument)
+
+
 def recover(
     overload: Overload, error: BaseException, args: tuple[Any, ...], kwargs: Any = None
 ) -> Any:
@@ -48,6 +55,9 @@ def recover(
         if (block := in_force()) is not None:
             block.witness.gap(overload.name, str(error))
         return overload.stock(*args, **(kwargs or {}))
+    if any(map(_lacks_memory, args)):
+        stored = (each.new_zeros(each.shape) if _lacks_memory(each) else each for each in args)
+        return run(overload, *stored, **(kwargs or {}))
     if isinstance(error, Error):
         primitive, colon, cause = str(error).partition(": ")
         if colon and (primitive == "map" or primitive.startswith("_")):

@@ -8,7 +8,12 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from samebits._core.errors import Error
+from samebits._lowerings.losses import MEAN, NONE
+from samebits._lowerings.operands import WORDS
 from samebits._mode.overloads import overload_named
 from samebits._mode.state import THREAD
 from samebits._torch import batching, private
@@ -51,12 +56,49 @@ def _batch_norm(op: Callable[..., Any], args: list[Any], batched: Flags) -> Any:
     return NotImplemented
 
 
+def _solve(op: Callable[..., Any], args: list[Any], batched: Flags) -> Any:
+    a, b = batching.with_batch(args, batched, 2)[:2]
+    if a.dim() != 3 or b.dim() not in (2, 3):
+        return NotImplemented
+    x, *rest = op(a, b[..., None] if b.dim() == 2 else b)
+    return x[..., 0] if b.dim() == 2 else x, *rest
+
+
+def _qr(op: Callable[..., Any], args: list[Any], _: Flags) -> Any:
+    return NotImplemented if "r" in args[1:] or args[0].dim() < 3 else op(*args)
+
+
+def _has_one_target(input: Tensor, target: Tensor) -> bool:
+    """Then a sample's reduction is of one term, and the batch needs none."""
+    is_single = input.shape[1:-1] == target.shape[1:] and target.shape[1:] in ((), (1,))
+    return is_single and input.dim() > 1 and input.dtype in WORDS
+
+
+def _nll_loss(op: Callable[..., Any], args: list[Any], batched: Flags) -> Any:
+    input, target, weight, reduction, ignored = batching.with_batch(args, batched, 2)
+    if batched[2] or not _has_one_target(input, target):
+        return NotImplemented
+    rows, rest = input.flatten(0, -2), (target.flatten(), weight, NONE, ignored)
+    losses, totals = op(rows, *rest)[0], op(torch.full_like(rows, -1), *rest)[0]
+    if reduction == NONE:
+        return losses.view(target.shape), totals
+    return (losses + 0) / totals if reduction == MEAN else losses + 0, totals
+
+
+def _nll_loss_backward(op: Callable[..., Any], args: list[Any], batched: Flags) -> Any:
+    grad, input, target, weight, reduction, ignored, total = batching.with_batch(args, batched, 3)
+    if batched[3] or not _has_one_target(input, target):
+        return NotImplemented
+    shares = grad / total if reduction == MEAN else grad.flatten()
+    rest = target.flatten(), weight, NONE, ignored, total.new_zeros(())
+    return op(shares, input.flatten(0, -2), *rest).view(input.shape)
+
+
 _ONE_BY_ONE = """
     addbmm addmm addmv addr baddbmm binary_cross_entropy_with_logits huber_loss_backward
-    linalg_lstsq linalg_qr mse_loss_backward native_batch_norm_backward native_group_norm
-    native_group_norm_backward nll_loss_backward nll_loss_forward nll_loss2d_backward
-    nll_loss2d_forward smooth_l1_loss_backward _linalg_solve_ex _native_batch_norm_legit.no_stats
-    _native_batch_norm_legit_no_training
+    linalg_lstsq mse_loss_backward native_batch_norm_backward native_group_norm
+    native_group_norm_backward nll_loss2d_backward nll_loss2d_forward smooth_l1_loss_backward
+    _native_batch_norm_legit.no_stats _native_batch_norm_legit_no_training
 """
 # The rules of these would only round a step to half precision.
 _IN_HALF = (
@@ -67,6 +109,10 @@ _RULES: dict[str, Rule | None] = {
     **dict.fromkeys((_ONE_BY_ONE + _IN_HALF).split()),
     "convolution": _convolution,
     "convolution_backward": _convolution_backward,
+    "linalg_qr": _qr,
+    "_linalg_solve_ex": _solve,
+    "nll_loss_forward": _nll_loss,
+    "nll_loss_backward": _nll_loss_backward,
     "native_batch_norm": _batch_norm,
     "_native_batch_norm_legit": _batch_norm,
     "native_layer_norm": _layer_norm,

@@ -141,7 +141,7 @@ def apply(op: Callable[..., Any], args: Sequence[Any], rule: Rule | None = None)
     batched = [dim is not None for _, dim in pairs]
 
     def wrapped(result: Any) -> Any:
-        is_absent = result is None or len(result) != size  # As is what stands in for None.
+        is_absent = result is None or result.shape[:1] != (size,)  # Or what stands in for None.
         return result if is_absent else private.wrap_batch(result, 0, level)
 
     with private.without_vmap():

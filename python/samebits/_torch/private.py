@@ -184,6 +184,9 @@ BATCHED, VMAP_MODE = "FuncTorchBatched", "FuncTorchVmapMode"
 transform_level = _find("torch._C._functorch:current_level")
 unwrap_batch = _find("torch._C._functorch:_unwrap_batched")
 wrap_batch = _find("torch._C._functorch:_add_batch_dim")
+is_batched = _find("torch._C._functorch:is_batchedtensor")
+# Forward mode's stand-in for a tangent of zeros, which has no memory.
+is_unstored_zero = _find("torch:_is_zerotensor")
 unwrapped = _find("torch._C._functorch:get_unwrapped")
 unwrapped_if_ended = _find("torch._C._functorch:unwrap_if_dead")
 # Lets a kernel record its call for the one transform that it is running under.

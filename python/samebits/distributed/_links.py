@@ -36,7 +36,7 @@ def exchange(title: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        raise Error(f"{title}: another rank has died or fallen silent: {error}") from error
+        raise Error(f"{title}: another rank has died, fallen silent or left the mode: {error}") from error
 
 
 def finished(results: list[Tensor]) -> Future[list[Tensor]]:
@@ -223,7 +223,11 @@ class GlooLink(Link):
         turn: Future[None] = Future()
         future: Future[list[Tensor]] = turn.then(complete)
         backlog = backlog_of(self.group)
-        backlog.last = backlog.worker.submit(turn.set_result, None)
+        try:
+            backlog.last = backlog.worker.submit(turn.set_result, None)
+        except RuntimeError:  # The main thread has ended, and the worker with it.
+            drain(self.group)
+            turn.set_result(None)
         return future
 
 
