@@ -2,6 +2,9 @@
 
 import pytest
 
+import samebits
+from samebits._cli.runs import launch
+from samebits._cli.runs.plan import Plan
 from tests.cli.running import in_this_process, write_log
 
 # As version 1 was first written. It must stay readable.
@@ -135,3 +138,26 @@ def test_the_other_ranks_are_compared_too(a, b, tmp_path):
     write_log(tmp_path / "b.rank1.jsonl", 7, parts_at=7)
     assert "the runs part at step 7 of rank 1:" in diff(a, b)[1]
     assert "the runs part at step 7" in diff(*sorted(tmp_path.glob("*rank1*")))[1]
+
+
+def test_lines_of_another_kind_are_passed_over(a, b):
+    header, *steps = write_log(a, 3).read_text().splitlines(keepends=True)
+    b.write_text("".join([header, steps[0], '{"resumed": 1}\n', *steps[1:], '{"end": 3}\n']))
+    assert in_this_process("diff", a, b) == (0, "3 steps, all the same\n")
+
+
+def test_ranks_without_a_log_are_mentioned(a, b):
+    status, text = in_this_process("diff", write_log(a, 3, ranks=2), write_log(b, 3, ranks=2))
+    assert status == 0 and "only 1 of the 2 ranks" in text
+
+
+def test_a_run_keeps_the_log_before_it(a, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(a.parent))
+    earlier = write_log(a, 3).read_text()
+    launch.prepare(Plan(log=str(a)))
+    assert a.read_text() == "" and a.with_name(f"{a.name}.old").read_text() == earlier
+
+
+def test_a_run_must_reach_the_first_step_that_it_expects(a):
+    with pytest.raises(samebits.Error, match="would stop before step 10"):
+        launch.prepare(Plan(expect=str(write_log(a, 20, every=10)), last_step=5))

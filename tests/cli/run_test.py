@@ -88,8 +88,8 @@ def test_each_process_is_in_the_mode_with_a_seed_of_its_own(tmp_path):
     )
     done = samebits_command("run", "--seed", 7, script)
     found, hashes = zip(*map(json.loads, done.stdout.splitlines()), strict=True)
-    forked = [*draws(7)[:2], draws(derived(7, 0, 1))[2]]
-    assert list(found) == [forked, draws(7), draws(derived(7, 0, 2)), draws(1)]
+    forked = [*draws(7)[:2], draws(derived(7, 0, -1))[2]]
+    assert list(found) == [forked, draws(7), draws(derived(7, 0, 1)), draws(1)]
     command = [sys.executable, "-c", "print(hash('text'))"]
     assert set(hashes) == {int(subprocess.check_output(command, env={"PYTHONHASHSEED": "0"}))}
     assert done.returncode == 1 and "is not covered" in done.stderr

@@ -107,6 +107,13 @@ def test_expect_stops_at_the_step_that_differs(tmp_path, capsys):
     assert len(read_log(tmp_path / "b.jsonl")[1]) == 4
 
 
+def test_a_rank_needs_its_own_log(monkeypatch):
+    run(train, log="a.jsonl")
+    monkeypatch.setenv("RANK", "1")
+    with pytest.raises(samebits.Error, match=r"there is no a\.rank1\.jsonl"):
+        run(train, expect="a.jsonl")
+
+
 def test_expect_goes_by_the_logs_interval(capsys):
     run(train, log="a.jsonl", every=3)
     assert run(lambda: train(strays_at=4), expect="a.jsonl") == 1

@@ -141,6 +141,10 @@ def _diff_logs(a: str, b: str) -> int:
     if parting is None and same == 0:
         raise Error(f"found no step that both {a} and {b} have")
     print(parting.report if parting else f"{same} steps, all the same", *headers, sep="\n")
+    ranks = logs.Log(Path(a)).header.get("ranks")
+    present = {member.rank for member in logs.members(a)}
+    if isinstance(ranks, int) and len(present) < ranks:
+        print(f"only {len(present)} of the {ranks} ranks have a log beside {a}")
     if parting is not None and not parting.is_an_end:
         print(parting.advice())
     return _DIFFERENT if parting else _SAME

@@ -46,7 +46,9 @@ def _histc(input: Tensor, bins: int = 100, min: Any = 0, max: Any = 0) -> Tensor
     if min == max and input.numel():
         values = input if input.is_floating_point() else cast(input, torch.float64)
         min, max = extreme("amin", values), extreme("amax", values)
-    low, high = _widened.using(torch.float64)(min, max, 1, LIMITS[torch.float32 if fits else torch.float64].epsilon)
+    low, high = _widened.using(torch.float64)(
+        min, max, 1, LIMITS[torch.float32 if fits else torch.float64].epsilon
+    )
     _bad_range.refuse(low, high, because="histc: the range must be finite, and in order")
     words = torch.int32 if bins < 1 << 31 else torch.int64
     places = _bin.using(torch.float32 if fits else torch.float64, words)(input, low, high, bins)

@@ -8,7 +8,7 @@ import functools
 import os
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from samebits._core.errors import BadTypeError, Error
 from samebits._mode.reproducible import import_blocks
@@ -47,15 +47,11 @@ def _life_of_a_thread() -> Iterator[None]:
             _leave(THREAD.blocks)
 
 
-def _strictness() -> bool | None:
-    return None if _witness is None else _witness.strict
-
-
-def _follow(strict: bool | None) -> None:
-    if strict is None:
-        disable()
-    else:
-        enable(strict)
+def _for_a_child() -> tuple[Any, ...]:
+    if _witness is not None:
+        return enable, _witness.strict
+    # Only a fork server's child can be in the mode, and another may be unable to import us yet.
+    return exec, f"import sys\nif ours := sys.modules.get({__name__!r}): ours.disable()", {}
 
 
 @functools.cache
@@ -63,7 +59,7 @@ def _reach_what_starts_later() -> None:
     from samebits._mode import inheritance
 
     inheritance.in_new_threads(_life_of_a_thread)
-    inheritance.in_spawned_processes(_follow, _strictness)
+    inheritance.in_spawned_processes(_for_a_child)
     os.register_at_fork(after_in_child=_join)
 
 

@@ -40,17 +40,17 @@ class _Call:
         return self._call
 
 
-def in_spawned_processes(function: Callable[[Any], None], argument: Callable[[], Any]) -> None:
+def in_spawned_processes(call: Callable[[], tuple[Any, ...]]) -> None:
     """From now on, a child that multiprocessing does not simply fork starts with a call.
 
-    The parent computes the argument anew for each. The environment cannot do that, nor can it reach
-    the children of a fork server that is already running.
+    The parent asks `call` anew for each, for a function and its arguments. The environment cannot
+    do that, nor can it reach the children of a fork server that is already running.
     """
     stock = multiprocessing.spawn.get_preparation_data
 
     @functools.wraps(stock)
     def prepare(name: str) -> dict[str, Any]:
-        return stock(name) | {function.__module__: _Call(function, argument())}
+        return stock(name) | {call.__module__: _Call(*call())}
 
     multiprocessing.spawn.get_preparation_data = prepare
 

@@ -36,7 +36,9 @@ def exchange(title: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        raise Error(f"{title}: another rank has died, fallen silent or left the mode: {error}") from error
+        raise Error(
+            f"{title}: another rank has died, fallen silent or left the mode: {error}"
+        ) from error
 
 
 def finished(results: list[Tensor]) -> Future[list[Tensor]]:

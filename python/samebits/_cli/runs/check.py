@@ -88,9 +88,10 @@ def _parting(first: _Run, other: _Run, has_steps: bool) -> str | None:
     parting = comparing.compare_runs(first.log, other.log, names).parting
     if parting is not None and not parting.is_an_end:
         return f"{parting.report}\n{parting.advice()}"
-    if other.status and (parting is None or other.count_steps() == 0):
+    has_crashed = other.status != 1 or any(line.startswith("Traceback") for line in other.errors())
+    if other.status and (parting is None or has_crashed or other.count_steps() == 0):
         raise other.failure()
-    if parting is not None:  # Its status cannot tell a crash from an early end, under --expect.
+    if parting is not None:  # It has ended early, and --expect has given it a status.
         return "\n  ".join([parting.report, *other.errors()[-_LAST_LINES:]])
     return None if has_steps else _in_outputs(first, other)
 

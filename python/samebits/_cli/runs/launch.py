@@ -33,7 +33,9 @@ def python_command(program: list[str]) -> list[str]:
 
 def _check_expected(plan: Plan, expect: str) -> None:
     """A damaged line is better found now than hours into the run."""
-    logs.Log(Path(expect))
+    every = logs.Log(Path(expect)).every
+    if plan.last_step is not None and plan.last_step < every:
+        raise Error(f"the run would stop before step {every}, which is the first in {expect}")
     counts = [sum(1 for _ in logs.Log(each.file(expect)).steps()) for each in logs.members(expect)]
     if not any(counts):
         raise Error(f"{expect} has no step to expect")
@@ -48,7 +50,7 @@ def _is_audit(path: Path) -> bool:
 
 
 def _clear(name: str, kind: str) -> None:
-    """Empties this rank's file, and removes what an earlier run has left of the others'."""
+    """Empties this rank's file, and renames what an earlier run has left to end in `.old`."""
     rank, is_ours = given_rank(), logs.is_log if kind == "a log" else _is_audit
     own = logs.Member(rank or 0).file(name)
     paths = [each.file(name) for each in logs.members(name) if rank in (None, each.rank)]
@@ -56,10 +58,12 @@ def _clear(name: str, kind: str) -> None:
     for path in old:
         if path.stat().st_size and not is_ours(path):  # Such as the script, if a name is missing.
             raise Error(f"{path} is not {kind}, and will not be overwritten")
-    own.write_bytes(b"")
     for path in old:
-        if path != own:
+        if path.stat().st_size:
+            path.replace(path.with_name(f"{path.name}.old"))
+        else:
             path.unlink()
+    own.write_bytes(b"")
 
 
 def prepare(plan: Plan) -> dict[str, str]:

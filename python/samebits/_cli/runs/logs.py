@@ -1,6 +1,7 @@
 """The log of a run's steps. Users keep these files: docs/logs.md gives the format."""
 
 import glob
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -131,9 +132,9 @@ class Log:
 
     def steps(self) -> Iterator[Step]:
         """Each in turn."""
-        for count, (number, value) in enumerate(self._lines()):
-            if count == 0:
-                continue
+        later = itertools.islice(self._lines(), 1, None)
+        lines = (line for line in later if not line[1].keys().isdisjoint(Step._fields))
+        for count, (number, value) in enumerate(lines, 1):
             if not _is_step(value):
                 raise self._unreadable(f"line {number} is not a step with its fingerprints")
             if value["step"] != count * self.every:

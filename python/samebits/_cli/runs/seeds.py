@@ -10,15 +10,17 @@ import torch
 from samebits._core.fingerprint import fingerprint
 from samebits._mode import inheritance
 
-# The run's seed, the rank, and for each generation which child this is, counted from 1.
+# The run's seed, the rank, and for each generation which child this is. Spawned ones count from 1,
+# and forked ones down from -1, since a pool forks as many as the machine has cores.
 _lineage: list[int] = []
 _children = itertools.count(1)
+_forks = itertools.count(-1, -1)
 _forked: list[int] = []
 
 
 def _become(lineage: list[int]) -> int:
-    global _lineage, _children
-    _lineage, _children = lineage, itertools.count(1)
+    global _lineage, _children, _forks
+    _lineage, _children, _forks = lineage, itertools.count(1), itertools.count(-1, -1)
     return lineage[0] if lineage[1:] == [0] else int(fingerprint(lineage)[:8], 16)
 
 
@@ -29,12 +31,8 @@ def _seed_all(lineage: list[int]) -> None:
     torch.manual_seed(seed)
 
 
-def _next_child() -> list[int]:
-    return [*_lineage, next(_children)]
-
-
 def _before_a_fork() -> None:
-    _forked[:] = _next_child()
+    _forked[:] = [*_lineage, next(_forks)]
 
 
 def _after_a_fork() -> None:
@@ -45,5 +43,5 @@ def _after_a_fork() -> None:
 def start(seed: int, rank: int) -> None:
     """Seeds torch, NumPy and `random`, here and in the children that multiprocessing starts."""
     _seed_all([seed, rank])
-    inheritance.in_spawned_processes(_seed_all, _next_child)
+    inheritance.in_spawned_processes(lambda: (_seed_all, [*_lineage, next(_children)]))
     os.register_at_fork(before=_before_a_fork, after_in_child=_after_a_fork)

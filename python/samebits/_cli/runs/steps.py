@@ -48,6 +48,9 @@ class _Expectation:
         self._claim, self._last_step, self._agreed = claim, plan.last_step, 0
         self._path = claim.member.file(first)
         log = logs.Log(self._path) if self._path.exists() else None
+        if log is None and claim.member.process == 1:
+            claim.report(f"there is no {self._path} to compare rank {claim.member.rank} with")
+            raise Error(f"run: there is no {self._path}; copy the logs of all ranks")
         self._steps: Iterator[logs.Step] = log.steps() if log else iter(())
         theirs = log.header if log else {}
         # This run compares at that log's interval, whatever its own.
