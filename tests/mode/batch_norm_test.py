@@ -92,7 +92,6 @@ def test_ill_conditioned_channels_are_right_and_leave_the_others_alone(centre, s
         assert_same(mine[:, 1:], alone)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 @samebits.reproducible()
 def test_higher_derivatives():
     x, weight = (torch.randn(n, dtype=torch.float64, requires_grad=True) for n in ((3, 2, 2), 2))

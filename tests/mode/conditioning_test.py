@@ -223,7 +223,6 @@ def test_the_third_derivative_of_layer_norm(device):
         assert thrice(t.detach()).item() == pytest.approx(0.786432, rel=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore:.torch.jit.script")  # Which forward mode itself calls.
 @pytest.mark.parametrize("inner", [torch.func.jacfwd, torch.func.jacrev])
 @pytest.mark.parametrize("outer", [torch.func.jacfwd, torch.func.jacrev])
 def test_second_derivatives_of_layer_norm_in_either_mode(outer, inner, device):

@@ -39,7 +39,6 @@ class ContextTest(parameterized.TestCase):
         self.assertEqual([(each, probe()) for each in stream()], [(ours, stock)] * 2)
         self.assertRaisesRegex(samebits.Error, "async", samebits.reproducible(), asyncio.sleep)
 
-    @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
     def test_torchscript_keeps_its_bits_from_call_to_call(self):
         x = torch.randn(9, 1, 4, requires_grad=True)
         with samebits.reproducible():

@@ -262,7 +262,6 @@ def test_a_norm_keeps_float32_parameters_and_statistics(norm, dtype):
 
 
 @each_half
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 @pytest.mark.parametrize(
     "call", ["layer_norm(x, [5])", "group_norm(x, 2)", "batch_norm(x, None, None, training=True)"]
 )

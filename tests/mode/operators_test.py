@@ -109,7 +109,6 @@ class OperatorsTest(parameterized.TestCase):
             self.assertEmpty(changed())
         self.assertEmpty(samebits.audit(changed).result)
 
-    @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
     def test_the_way_in_changes_no_tangent(self):
         def tangents(sample):
             given = samples.inputs(torch.float32)

@@ -14,7 +14,6 @@ from tests.bits import assert_same
 from tests.mode import samples, settings
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*torch.jit.script",
     "ignore:There is a performance drop",
     "ignore:.*is (deprecated|in beta)",
 )

@@ -14,8 +14,6 @@ from samebits._catalogue.inputs import Inputs
 from samebits._core import native
 from tests.bits import assert_same
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-
 _CLASSES, _LENGTHS = torch.tensor([[2, 0], [1, 1], [0, 2]]), [2, 3, 1]
 _MASK = torch.tensor([[1, 0, 1], [0, 0, 0], [1, 1, 0]], dtype=torch.bool)
 
