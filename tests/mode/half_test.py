@@ -112,7 +112,6 @@ _MORE = """
     x = torch.rand(99, dtype=dtype) + 2
     x.mvlgamma(3); x.clone().polygamma_(2); torch.special.zeta(x, x); x.hash_tensor()
     torch.ops.aten._conj_physical(x); torch._use_cudnn_ctc_loss(x, x.long(), [1], [1], 0)
-    torch.ops.aten.rrelu_with_noise_functional(-x, x, training=True)
 """
 
 

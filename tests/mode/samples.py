@@ -343,6 +343,7 @@ _RANDOM = """
     torch.empty_like(a).geometric_(0.3); torch.binomial((pos.detach() * 32).round(), unit.detach())
     torch._standard_gamma(pos + 0.25); torch.distributions.Beta(pos + 0.25, unit + 1).rsample()
     sdpa(a, b, c, dropout_p=0.3); F.rrelu(a, training=True)
+    torch.ops.aten.rrelu_with_noise_functional(a.detach(), b.detach(), training=True)
 """
 
 

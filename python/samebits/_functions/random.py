@@ -214,7 +214,7 @@ def dropout(
     if not inplace:
         result = call("dropout", input, key, p)
     elif for_torch and _needs_grad(input):
-        result = input.copy_(call("dropout", input, key, p))  # type: ignore[union-attr]
+        result = input.copy_(call("dropout", input, key, p))  # type: ignore[attr-defined]
     else:
         result = call_into(input, "dropout", input, key, p)
     return result  # type: ignore[no-any-return]

@@ -148,7 +148,13 @@ lowers_complex("rsqrt")(_reciprocal_root := lambda z: _reciprocal(_root(z)))
 _fading = PairFormula(lambda z: _exp(choose(z.real < 0, z, -z)))
 _logistic = PairFormula(lambda z, fading: choose(z.real < 0, fading, 1) / (fading + 1))
 _product = PairFormula(Pair.__mul__)
-lowers_complex("sigmoid")(_sigmoid := lambda z: _logistic(z, _fading(z)))
+
+
+@lowers_complex("sigmoid")
+def _sigmoid(z: Tensor) -> Any:
+    return _logistic(z, _fading(z))
+
+
 lowers_complex("silu")(lambda z: _product(z, _sigmoid(z)))
 
 _over = PairFormula(lambda sine, angle: choose(angle.equals(0), 1, sine / angle))

@@ -31,10 +31,10 @@ def _pairings(a: Tensor, b: Tensor, matmul: Callable[..., Tensor]) -> list[Tenso
         columns.flatten(-2) if b.dim() > 1 else columns,
     )
     if a.dim() > 1:
-        found = found.unflatten(-2, (a.shape[-2], 2))
+        found = torch.unflatten(found, -2, (a.shape[-2], 2))
     halves = found.unbind(-2)
     if b.dim() > 1:
-        halves = tuple(each.unflatten(-1, (b.shape[-1], 2)) for each in halves)
+        halves = tuple(torch.unflatten(each, -1, (b.shape[-1], 2)) for each in halves)
     return [part for each in halves for part in each.unbind(-1)]
 
 

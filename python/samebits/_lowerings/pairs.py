@@ -161,7 +161,7 @@ class PairFormula:
         """The result. `dtype` is that of the arithmetic, if not the one that torch would take."""
         split = [parts(each) for each in operands]
         flat = [part for each in split for part in each]
-        key = (dtype or _precision(flat), *map(len, split))
+        key: tuple[Any, ...] = (dtype or _precision(flat), *map(len, split))
         if key not in self._formulas:
             self._formulas[key] = self._traced(*key)
         return self._formulas[key].run(*flat)

@@ -126,7 +126,8 @@ _ONLY_IF = {"scatter_reduce.two": lambda *args: args[4] == "prod"}
 
 def with_rule(name: str, op: Any, kernel: Callable[..., Any]) -> Callable[..., Any]:
     """A kernel for the upper key, which leaves any call without a tangent to another."""
-    rule, applies = RULES[name], _ONLY_IF.get(name, lambda *_: True)
+    rule = RULES[name]
+    applies: Callable[..., bool] = _ONLY_IF.get(name, lambda *_: True)
     at = 1 if name == "linalg_slogdet" else 0  # Which result has the tangent.
 
     def run(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
