@@ -76,6 +76,7 @@ TEST(ExportedModel, WeightsAreHeldOnceAndResultsShareMemory) {
   header +=
       R"("__metadata__":{"samebits.format":"1","samebits.numerics":"1","samebits.program":")" +
       program + R"(output \"y\" \"float32\" [256 256] [0 1] %16"}})";
+  header.append(-header.size() % 8, ' ');
   const std::string file = file_of(header, std::string(kLayers * kMatrix, '\0'));
 
   Counting heap;
@@ -153,8 +154,9 @@ TEST(ExportedModel, ThreadsShareAModelAndACache) {
 TEST(ExportedModel, MutatedProgramsGiveAResultOrAnError) {
   Context context;
   int loaded = 0;
-  const char* const rounds = std::getenv("MUTATIONS");
-  for (int seed = 0; seed < (rounds != nullptr ? std::atoi(rounds) : 3000); ++seed) {
+  // --gtest_repeat goes on to other seeds.
+  static uint64_t seed = 0;
+  for (const uint64_t end = seed + 3000; seed < end; ++seed) {
     const std::string file = mutated_model(seed);
     LLVMFuzzerTestOneInput(reinterpret_cast<const uint8_t*>(file.data()), file.size());
     const auto load = [&] { samebits::Model(context, StateDict::parse(file), {}, 1 << 20); };
