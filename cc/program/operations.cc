@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "samebits/ops/internal/call.h"
 #include "samebits/ops/internal/packed.h"
 #include "samebits/program/append.h"
 #include "samebits/program/integers.h"
@@ -25,6 +26,23 @@ constexpr std::string_view kViews = " bitcast expand permute reshape slice unfol
 
 bool is_among(std::string_view names, std::string_view name) {
   return names.find(std::string(1, ' ').append(name).append(1, ' ')) != names.npos;
+}
+
+template <size_t Place>
+bool is_at(std::span<const Value> /*arguments*/, size_t index) {
+  return index == Place;
+}
+
+bool is_like_result_of_map(std::span<const Value> arguments, size_t index) {
+  const auto* const program = std::get_if<std::string>(arguments.data());
+  const auto& operand = std::get<Tensor>(arguments[index]);
+  if (program == nullptr || index < 3 || !program->ends_with(';')) return false;
+  const std::string_view last = std::string_view(*program).substr(program->rfind(' ') + 1);
+  return last.substr(0, last.size() - 1) == info(operand.dtype).name &&
+         std::ranges::all_of(arguments, [&](const Value& each) {
+           const auto* const other = std::get_if<Tensor>(&each);
+           return other == nullptr || Call::broadcast(operand.shape, other->shape) == operand.shape;
+         });
 }
 
 const std::vector<Operator>& own_operators() {
@@ -63,8 +81,10 @@ Operation find_operation(std::string_view name, bool from_file) {
   Operation operation = {found != own.end() ? &*found : &find_operator(name)};
   const std::vector<std::string>& parameters = operation.op->parameters();
   operation.arguments = parameters.size() - (parameters.back() == "out" ? 1 : 0);
-  if (name == "put") operation.reuses = 0;
-  if (name == "_scatter") operation.reuses = 1;
+  operation.out = std::ranges::find(parameters, "out") - parameters.begin();
+  if (name == "put") operation.fits_over = is_at<0>;
+  if (name == "_scatter") operation.fits_over = is_at<1>;
+  if (name == "_map") operation.fits_over = is_like_result_of_map;
   operation.is_view = is_among(kViews, name);
   operation.lasts = name == "append";
   return operation;

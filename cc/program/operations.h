@@ -1,7 +1,7 @@
 // What a statement may call.
 #pragma once
 
-#include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -14,8 +14,9 @@ struct Operation {
   const Operator* op = nullptr;
   // Those that a statement may give. They stop short of a last `out`.
   size_t arguments = 0;
-  // The argument whose memory may be given as that `out`, if nothing else needs it.
-  std::optional<size_t> reuses = {};
+  // Whether its one result could be written over an argument, which is then given as `out` too.
+  bool (*fits_over)(std::span<const Value> arguments, size_t index) = nullptr;
+  size_t out = 0;        // That parameter's place.
   bool is_view = false;  // The result may be a view of the first argument.
   bool lasts = false;    // The result outlives the run, whatever becomes of it.
 };

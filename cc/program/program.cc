@@ -31,6 +31,11 @@ void check_extent(const TensorView& view, int64_t memory_limit) {
 
 bool is_sole_owner(const Tensor& tensor) { return tensor.owner().use_count() == 1; }
 
+// Whether nothing else can read its memory, and each element has a place of its own there.
+bool is_spare(const Tensor& tensor) {
+  return is_sole_owner(tensor) && Arena::owns(tensor) && is_dense(tensor);
+}
+
 }  // namespace
 
 Program::~Program() = default;
@@ -78,19 +83,20 @@ Value Program::evaluate(const Word& word, const Workspace& workspace) const {
 }
 
 Values Program::call(Context& context, const Step& step, Workspace& workspace) const {
-  const auto& [op, count, reuses, is_view, lasts] = step.operation;
+  const auto& [op, count, fits_over, out, is_view, lasts] = step.operation;
   Values& arguments = workspace.arguments;
   for (const Word& word : step.arguments) arguments.push_back(evaluate(word, workspace));
   for (const int index : step.last_uses) workspace.registers[index] = {};
 
   std::shared_ptr<void> owner;  // For a result that has none.
-  if (reuses && *reuses < arguments.size()) {
-    const auto* const old = std::get_if<Tensor>(&arguments[*reuses]);
-    if (old != nullptr && is_sole_owner(*old) && Arena::owns(*old) && is_dense(*old)) {
-      Tensor out = *old;
-      owner = out.owner();
-      arguments.resize(count);
-      arguments.emplace_back(std::move(out));
+  const bool may_reuse = fits_over != nullptr && step.results.size() == 1 && !lasts;
+  for (size_t i = 0; may_reuse && owner == nullptr && i < arguments.size(); ++i) {
+    const auto* const old = std::get_if<Tensor>(&arguments[i]);
+    if (old != nullptr && is_spare(*old) && fits_over(arguments, i)) {
+      Tensor target = *old;
+      owner = target.owner();
+      arguments.resize(std::max(arguments.size(), out + 1));
+      arguments[out] = std::move(target);
     }
   }
   workspace.arena.set_lasting(lasts);

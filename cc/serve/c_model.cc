@@ -16,6 +16,7 @@ struct samebits_model {
 
   static std::vector<samebits_port> described(const std::vector<Model::Port>& ports) {
     std::vector<samebits_port> list;
+    list.reserve(ports.size());
     for (const auto& [name, dtype, shape] : ports) {
       const samebits::c::Exported like(samebits::to_dlpack({{nullptr, dtype, {0}}, nullptr}));
       list.push_back({name.c_str(),

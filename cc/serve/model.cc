@@ -32,6 +32,7 @@ void check_version(const StateDict& file, const std::string& key, int newest) {
 
 std::vector<Model::Port> ports(std::span<const program::Port> given) {
   std::vector<Model::Port> list;
+  list.reserve(given.size());
   for (const auto& [name, dtype, shape] : given) list.push_back({name, dtype, shape});
   return list;
 }
