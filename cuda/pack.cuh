@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "samebits/cuda/launch.h"
 #include "samebits/kernels/range.h"
@@ -40,10 +41,11 @@ struct alignas(N * sizeof(T)) Pack {
     }
   }
 
-  // In one access if it can be. nvcc would merge a plain store with those of the other branch.
+  // In one access if it can be, to global memory. nvcc would take a plain store apart here.
   __device__ __forceinline__ void store_some(T* to, int count, bool is_aligned) const {
-    if (is_aligned && count >= N) store(to);
-    store_some(to, is_aligned && count >= N ? 0 : count);
+    using Word = std::conditional_t<sizeof(Pack) == 16, uint4, std::conditional_t<sizeof(Pack) == 8, uint2, unsigned>>;
+    if (!is_aligned || count < N) return store_some(to, count);
+    __stwb(reinterpret_cast<Word*>(to), __builtin_bit_cast(Word, *this));
   }
 
   T values[N];

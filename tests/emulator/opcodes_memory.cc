@@ -107,6 +107,7 @@ void add_moves(Opcodes& table, std::string_view kinds) {
         define(table, {"ld", name, type}, reader(Use::kRead, space));
         define(table, {"st", name, type}, {store<T>, count + 1, Flow::kNext, 0, space});
       }
+      define(table, {"st.global.wb", type}, {store<T>, count + 1, Flow::kNext, 0, Space::kGlobal});
       define(table, {"ld.global.nc", type}, reader(Use::kNonCoherentRead, Space::kGlobal));
     }
   }
