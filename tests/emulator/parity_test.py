@@ -44,8 +44,8 @@ UNREACHABLE = {
     # nvcc unrolls these loops four times. One has seven turns at most, and the other always two.
     ("choose_in_block",): "for (int warp = 0; warp < warp_in_block(); ++warp)",
     ("sort_tile",): "for (auto i = static_cast<int>(threadIdx.x); i < kTile / 2;",
-    # Only a matrix of more than a group of rows has a second level of sums.
-    ("run_team",): "SAMEBITS_ROLLED for (int level = 0;",
+    # These take a matrix of more than a group of rows and of columns.
+    ("run_team",): ("SAMEBITS_ROLLED for (int level = 0;", "for (int first = 0; first < count;"),
     # Weights of more than one group of leaves do not fit shared memory.
     ("forward_persistent", "backward_persistent"): "for (int first = 0; first < count; first +=",
     # These ask only for a packed sequence, whose schedule is always ragged.

@@ -109,6 +109,12 @@ def _many_dims(new: Inputs) -> tuple[Any, ...]:
     return *tensors, False, 0.375, 0.0, None
 
 
+def _many_dims_with_nan(new: Inputs) -> tuple[Any, ...]:
+    arguments = _many_dims(new)
+    arguments[2][..., 0, 0] = np.nan
+    return arguments
+
+
 def cases() -> Iterator[Case]:
     """The family's cases."""
     for dtype in FLOATS:
@@ -117,6 +123,7 @@ def cases() -> Iterator[Case]:
             yield Case("_attention_backward", dtype, variant, partial(_backward, variant))
     yield Case("_attention", "float32", "33 blocks", _more_blocks_than_lanes)
     yield Case("_attention", "float32", "many dims", _many_dims)
+    yield Case("_attention", "float32", "many dims, NaN", _many_dims_with_nan)
     for dtype in HALVES:
         for variant in ("plain", "padded", "holes", "dropout", "edges", "no keys"):
             forward, backward = (partial(each, variant) for each in (_forward, _backward))

@@ -68,4 +68,6 @@ def cases() -> Iterator[Case]:
             for kind in kinds if dtype == "float32" else kinds[::4]:
                 variant = f"{kind}, {shape}, dim {dim}, {layout}"
                 yield Case("_fft", dtype, variant, partial(_call, shape, dim, layout, kind))
+    long_rows = partial(_call, (2, 2, 2, 6250), 3, "sliced", "forward")
+    yield Case("_fft", "float64", "long rows along three dims", long_rows)
     yield Case("_fft", "float32", "spread", partial(_call, (2, 6), 1, "spread", "to half"), True)

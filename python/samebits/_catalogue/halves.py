@@ -56,7 +56,7 @@ _BORROWED: list[tuple[Any, ...]] = [
         for layer in ("3×3", "deep", "depthwise", "large tiles", "uneven")
         for layout in ("plain", "channels last")
     ),
-    *(("_convolution", f"{layer}, specials") for layer in ("3×3", "deep", "uneven")),
+    *(("_convolution", f"{layer}, specials") for layer in ("3×3", "deep", "depthwise", "uneven")),
     ("lltm_cell", "step"),
     ("lltm", "ragged"),
     ("lltm_backward", "ragged", 3),

@@ -119,6 +119,7 @@ def cases() -> Iterator[Case]:
                 yield Case(
                     "_search", dtype, f"{variant}, {right=}", partial(_search, variant, right)
                 )
+    yield Case("_select", "int8", "three dims, pieces", partial(_sliced, (2, 2, 2, 8200), 1030))
     # Each of the GPU's kernels, for each size of element and with rows along several dims.
     for dtype in ("int8", "float16", "int32", "int64"):
         yield Case("_select", dtype, "sliced, one", partial(_sliced, (*MANY_DIMS, 3), 1))
