@@ -1,6 +1,6 @@
 // A block computes a tile of a product. Slices of both operands pass through two shared buffers in
 // turn, so that the next slice is fetched while this one is multiplied. Each thread keeps the
-// current leaf of its outputs in registers.
+// current leaf and group of its outputs in registers.
 #pragma once
 
 #include "samebits/cuda/pack.cuh"
@@ -47,8 +47,7 @@ __device__ __forceinline__ int thread_row() {
   return threadIdx.x % 2 + threadIdx.x / 16 % 2 * 2 + threadIdx.x / 64 * 4;
 }
 
-// If it `Parks`, the current group waits in shared memory, and otherwise in registers.
-template <class T, int Rows, int Columns, int Depth, bool Parks = false>
+template <class T, int Rows, int Columns, int Depth>
 struct Tile {
   using Element = T;
   using Down = Share<T, Rows>;
@@ -62,7 +61,7 @@ struct Tile {
   // Covers `left` steps of k, which start at a group's edge or lie within one leaf. An operand's
   // fetch(steps left in the group) reads its next slice into registers, with zeros past its edges,
   // and deposit(slice) writes that. store(sums, is first, is last) takes each group, and must add
-  // it onto +0 or the earlier ones. Its rows and columns are the Shares of thread_row() and
+  // it onto the earlier ones. Its rows and columns are the Shares of thread_row() and
   // thread_column().
   template <class A, class B, class Store>
   __device__ __forceinline__ void multiply(A& a, B& b, int64_t left, const Store& store) {
@@ -108,18 +107,19 @@ struct Tile {
           columns = next_columns;
         }
         if (k % kLeaf != 0 && k < depth) continue;
-        if (k > kLeaf) add(leaf, group);
+        each([&](int i, int j) {
+          group[i][j] = group[i][j] + leaf[i][j];
+          leaf[i][j] = 0;
+        });
         if (k >= depth) break;
-        keep(leaf, group);
       }
-      store(leaf, first_group, left == 0);
+      store(group, first_group, left == 0);
       first_group = false;
     } while (left > 0);
   }
 
   alignas(16) T a_slices[2][Depth * kSliceStride<T, Rows>];
   alignas(16) T b_slices[2][Depth * kSliceStride<T, Columns>];
-  typename Across::Run parked[Parks ? Rows * Columns / Across::kRun : 1];
 
  private:
   template <class Body>
@@ -127,27 +127,6 @@ struct Tile {
     SAMEBITS_UNROLL for (int i = 0; i < Down::kSize; ++i) {
       SAMEBITS_UNROLL for (int j = 0; j < Across::kSize; ++j) body(i, j);
     }
-  }
-
-  __device__ __forceinline__ auto& spot(int i, int j) {
-    return parked[(i * Across::kSize + j) / Across::kRun * kThreads + threadIdx.x];
-  }
-
-  __device__ __forceinline__ void add(Sums& leaf, const Sums& group) {
-    typename Across::Run run;
-    each([&](int i, int j) {
-      if (Parks && j % Across::kRun == 0) run = spot(i, j);
-      leaf[i][j] = (Parks ? run.values[j % Across::kRun] : group[i][j]) + leaf[i][j];
-    });
-  }
-
-  __device__ __forceinline__ void keep(Sums& leaf, Sums& group) {
-    typename Across::Run run;
-    each([&](int i, int j) {
-      (Parks ? run.values[j % Across::kRun] : group[i][j]) = leaf[i][j];
-      if (Parks && (j + 1) % Across::kRun == 0) spot(i, j) = run;
-      leaf[i][j] = 0;
-    });
   }
 };
 
