@@ -27,11 +27,16 @@ samebits_py_binary(
 samebits_py_binary(
     name = "models",
     srcs = ["__main__.py"],
-    args = ["--filter=^models|^programs.*MiniLM"],
+    args = ["--filter=^(compiled|decoding|exported|models)"],
+    data = [
+        "//tools:pins.toml",
+        "//tools:provision.py",
+    ],
     main = "__main__.py",
     tags = ["manual"],
     deps = [
         ":benchmarks",
+        "//examples:language_model",
         "@transformers",
     ],
 )

@@ -23,7 +23,10 @@ class Limit:
 
 
 def work_at_the_limit(row: Row, device: str, threads: int) -> Limit | None:
-    """A plain copy of as many bytes, or a loop of nothing but fused multiply-adds."""
+    """A plain copy or sum of as many bytes, or a loop of nothing but fused multiply-adds."""
+    if row.bytes_read:
+        source = torch.ones(min(row.bytes_read // 4, 1 << 26), device=device)
+        return Limit(source.sum, row.bytes_read / source.nbytes)
     if row.bytes_moved:
         source = torch.ones(max(row.bytes_moved // 8, 1), device=device)
         target = torch.empty_like(source)

@@ -43,6 +43,15 @@ def with_tf32(function: Callable[[], Any], device: str) -> Peers:
     return {"torch with TF32": run} if device == "cuda" else {}
 
 
+def onnx_session(model: str | bytes) -> Any:
+    """With all of its graph optimizations, and torch's number of threads."""
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = torch.get_num_threads()
+    return onnxruntime.InferenceSession(model, settings, ["CPUExecutionProvider"])
+
+
 def onnx_runtime(
     operator: str,
     inputs: dict[str, torch.Tensor],
@@ -55,7 +64,6 @@ def onnx_runtime(
     if importlib.util.find_spec("onnxruntime") is None or next(iter(inputs.values())).is_cuda:
         return {}
     import onnx
-    import onnxruntime
 
     def value(name: str, shape: Any = None) -> Any:
         return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
@@ -71,10 +79,6 @@ def onnx_runtime(
     model = onnx.helper.make_model_gen_version(
         graph, opset_imports=[onnx.helper.make_opsetid("", 17)]
     )
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), settings, ["CPUExecutionProvider"]
-    )
+    session = onnx_session(model.SerializeToString())
     feed = {name: np.ascontiguousarray(tensor.detach().numpy()) for name, tensor in inputs.items()}
     return {"ONNX Runtime": lambda: session.run(names, feed)}

@@ -48,6 +48,7 @@ class Row:
         against: The peer that the target is about, if not the fastest.
         multiply_adds: How many the work needs, if arithmetic is its limit.
         bytes_moved: How many it must read and write, if memory is its limit.
+        bytes_read: Instead of that, how many it must read from memory, if it writes few.
         target_share: The least share of that limit that we aim for.
         dtype: That of the arithmetic.
     """
@@ -58,5 +59,6 @@ class Row:
     against: str | None = None
     multiply_adds: int = 0
     bytes_moved: int = 0
+    bytes_read: int = 0
     target_share: float | None = None
     dtype: torch.dtype = torch.float32

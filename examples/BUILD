@@ -36,4 +36,18 @@ samebits_py_library(
     for name in ("compress", "image_codec")
 ]
 
+samebits_py_binary(
+    name = "language_model",
+    srcs = ["language_model.py"],
+    tags = ["manual"],
+    visibility = [
+        "//benchmarks:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//python/samebits",
+        "@transformers",
+    ],
+)
+
 exports_files(["lighthouse.txt"])

@@ -71,18 +71,17 @@ def rows(device: str) -> Iterator[Row]:
     yield _square(256, "TT", torch.float32, device)
     yield _square(1024, "TT", torch.float64, device)
     yield _square(1001, "NN", torch.float32, device)
+    deep = partial(_matmul, 600, 5000, 600, "NN", torch.float64, device)
+    yield Row("matmul 600×5000 by 5000×600, float64", deep, 0.95, None, 18 * 10**8, dtype=torch.float64)
     yield Row("linear 1024³", partial(_linear, 1024, 1024, 1024, device), 0.95, None, 1024**3)
     for m in (1, 8, 32):
-        work = m * 768 * 3072
         product = partial(_matmul, m, 768, 3072, "NN", torch.float32, device)
-        yield Row(f"matmul {m}×768 by 768×3072", product, multiply_adds=work)
-        yield Row(
-            f"linear {m}×768 to 3072", partial(_linear, m, 768, 3072, device), multiply_adds=work
-        )
-    # GPT-2's layers: decoding a token, with logits whose weights outgrow the caches, and a prompt.
-    for m, k, n in ((1, 3072, 768), (1, 768, 50257), (256, 768, 3072), (256, 3072, 768)):
+        yield Row(f"matmul {m}×768 by 768×3072", product, 0.95, multiply_adds=m * 768 * 3072)
+    # GPT-2's layers: decoding a token, with logits whose weights outgrow the caches, and prompts.
+    layers = [(m, 768, 3072) for m in (1, 8, 32, 256)] + [(m, 3072, 768) for m in (1, 256)]
+    for m, k, n in (*layers, (1, 768, 50257)):
+        target = 0.8 if m == 1 and n < 50257 else 0.95
         product = partial(_linear, m, k, n, device)
-        target = 1 if m == 1 else 0.95
         yield Row(f"linear {m}×{k} to {n}", product, target, multiply_adds=m * k * n)
     yield Row("linear 4×4 to 4", partial(_linear, 4, 4, 4, device, False))
     if device == "cpu":

@@ -1,52 +1,22 @@
-"""Pretrained models under `reproducible()`, against the same code outside it.
-
-These need transformers and a download, so only `//benchmarks:models` has them.
-"""
+"""Pretrained models under `reproducible()`, against the same code outside it."""
 
 import copy
 import dataclasses
 import functools
-import importlib.util
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
-from absl import logging
 
 import samebits
+from benchmarks import pretrained
+from benchmarks.pretrained import GPT, MINILM, SMOL
 from benchmarks.row import Contest, Row
-from examples import char_training
 from samebits._cli.runs.logs import Log
 from samebits._cli.runs.plan import Plan
 from samebits._cli.runs.steps import Steps
-
-_GPT, _MINILM = "distilbert/distilgpt2", "sentence-transformers/all-MiniLM-L6-v2"
-_SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-
-def _load(name: str, device: str, dtype: torch.dtype = torch.float32) -> tuple[Any, Any, str]:
-    """A model, its tokenizer, and some text."""
-    import transformers
-
-    logging.set_verbosity(logging.WARNING)
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    kind = transformers.AutoModel if name == _MINILM else transformers.AutoModelForCausalLM
-    text = Path(char_training.__file__).with_name("lighthouse.txt").read_text()
-    return (
-        kind.from_pretrained(name, dtype=dtype).to(device),
-        transformers.AutoTokenizer.from_pretrained(name),
-        text,
-    )
-
-
-def _language_model(
-    tokens: int, device: str, name: str = _GPT, dtype: torch.dtype = torch.float32
-) -> tuple[Any, torch.Tensor]:
-    model, tokenizer, text = _load(name, device, dtype)
-    return model, tokenizer(text, return_tensors="pt").input_ids[:, :tokens].to(device)
 
 
 def _inference(work: Callable[[], Any]) -> Contest:
@@ -55,18 +25,18 @@ def _inference(work: Callable[[], Any]) -> Contest:
 
 
 def _whole_pass(device: str) -> Contest:
-    model, ids = _language_model(256, device)
+    model, ids = pretrained.language_model(256, device)
     return _inference(lambda: model(ids, use_cache=False).logits)
 
 
 def _decoding(device: str) -> Contest:
-    model, ids = _language_model(16, device)
+    model, ids = pretrained.language_model(16, device)
     options = {"min_new_tokens": 32, "max_new_tokens": 32, "do_sample": False}
     return _inference(lambda: model.generate(ids, **options))
 
 
 def _sentences(device: str) -> Contest:
-    model, tokenizer, text = _load(_MINILM, device)
+    model, tokenizer, text = pretrained.load(MINILM, device)
     sentences = [line for line in text.splitlines() if line][:32]
     batch = tokenizer(sentences, padding=True, return_tensors="pt").to(device)
     return _inference(lambda: model(**batch).last_hidden_state)
@@ -74,7 +44,7 @@ def _sentences(device: str) -> Contest:
 
 def _small_model(decodes: bool, dtype: torch.dtype, device: str) -> Contest:
     """The logits after a prompt of 128 tokens, or after 8 more that come one at a time."""
-    model, ids = _language_model(136, device, _SMOL, dtype)
+    model, ids = pretrained.language_model(136, device, SMOL, dtype)
 
     def prompt() -> Any:
         return model(ids[:, :128], logits_to_keep=1)
@@ -97,10 +67,10 @@ def _small_model(decodes: bool, dtype: torch.dtype, device: str) -> Contest:
 
 
 def _training(
-    device: str, name: str = _GPT, rows: int = 2, autocast: bool = False
+    device: str, name: str = GPT, rows: int = 2, autocast: bool = False
 ) -> tuple[Callable[[], float], torch.optim.Optimizer]:
     """What takes a step and returns its loss, and its optimizer."""
-    model, ids = _language_model(rows * 128, device, name)
+    model, ids = pretrained.language_model(rows * 128, device, name)
     ids = ids.view(rows, 128)
     optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-6, fused=True)
 
@@ -144,7 +114,7 @@ def _logging(device: str) -> Contest:
 
 def rows(device: str) -> Iterator[Row]:
     """The family's rows."""
-    if importlib.util.find_spec("transformers") is None:
+    if not pretrained.are_available():
         return
     for name, prepare, target in (
         ("distilgpt2, 256 tokens", _whole_pass, 1),
@@ -159,5 +129,5 @@ def rows(device: str) -> Iterator[Row]:
         for dtype in ("float32", "bfloat16"):
             contest = functools.partial(_small_model, decodes, getattr(torch, dtype), device)
             yield Row(f"SmolLM2, {work}, {dtype}", contest, even)
-    contest = functools.partial(_fine_tuning, device, name=_SMOL, rows=1, autocast=True)
+    contest = functools.partial(_fine_tuning, device, name=SMOL, rows=1, autocast=True)
     yield Row("SmolLM2, a step of fine-tuning on 128 tokens, under autocast", contest, even)

@@ -40,6 +40,7 @@ samebits_py_binary(
     tags = ["manual"],
     deps = [
         ":service",
+        "//examples:language_model",
         "@transformers",
     ],
 )

@@ -21,6 +21,7 @@ from absl import app, flags, logging
 from torch.export import Dim
 
 import samebits
+from examples import language_model
 from tests.consumers.service import HOSTILE_FLAGS
 
 _ONLY = flags.DEFINE_string("only", "", "A regular expression for the checks to run.")
@@ -84,37 +85,15 @@ def _resnet(folder):
             _assert_gives(folder, {"pixel_values": image}, [model(image).logits])
 
 
-class _Greedy(torch.nn.Module):
-    """A step of decoding, with the cache as plain tensors."""
-
-    def __init__(self, model):
-        super().__init__()
-        self.model = model
-
-    def forward(self, ids, cache):
-        held = transformers.DynamicCache(config=self.model.config)
-        for layer, (keys, values) in enumerate(cache):
-            held.update(keys, values, layer)
-        logits = self.model(ids, cache=held, logits_to_keep=1).logits
-        return logits, logits.argmax(-1), [(each.keys, each.values) for each in held.layers]
-
-
 def _smol(folder):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     with samebits.reproducible():
         model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16)
-    config, step = model.config, _Greedy(model)
-
-    def cache(length):
-        shape = 1, config.num_key_value_heads, length, config.head_dim
-        layers = range(config.num_hidden_layers)
-        return [tuple(torch.zeros(shape, dtype=torch.bfloat16) for _ in "kv") for _ in layers]
-
-    ids = transformers.AutoTokenizer.from_pretrained(name)("The keeper lit the lamp, and")
-    ids, old = torch.tensor([ids.input_ids]), {2: Dim("old")}
-    sizes = [{1: Dim("new")}, [(old, old)] * config.num_hidden_layers]
-    samebits.export(step, (ids, cache(5)), folder / "model", sizes)
-    inputs = {f"cache.{i}.{j}": x for i, pair in enumerate(cache(0)) for j, x in enumerate(pair)}
+    language_model.export(model, folder / "model")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    ids = torch.tensor([tokenizer("The keeper lit the lamp, and").input_ids])
+    cache = language_model.blank_cache(model)
+    inputs = {f"cache.{i}.{j}": x for i, pair in enumerate(cache) for j, x in enumerate(pair)}
     with samebits.reproducible():
         options = {"min_new_tokens": 8, "max_new_tokens": 8, "do_sample": False}
         run = model.generate(ids, return_dict_in_generate=True, output_logits=True, **options)
