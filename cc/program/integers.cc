@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "samebits/numerics/arithmetic.h"
 #include "samebits/ops/internal/call.h"
 
 namespace samebits::program {
@@ -166,7 +167,7 @@ Value number(Context& /*context*/, std::string_view formula, Scalar a, std::opti
   if (!b && formula == "sqrt") return std::sqrt(x);
   if (!b && formula == "floor") {
     SAMEBITS_CHECK(std::abs(x) < 0x1p63, "number: ", x, " does not fit an integer");
-    return static_cast<I>(std::floor(x));
+    return static_cast<I>(numerics::Floor::apply(x));
   }
   if (b) {
     if (formula == "add") return x + y;

@@ -20,7 +20,7 @@ _FORBIDDEN_PTX = {
 }
 _NARROWING = re.compile(r"cvt\..*\.f32\.f64")
 # The map engine stores a program's results as any dtype, float32 among them.
-_MAY_NARROW = re.compile(r"[< ]float[,>]|::interpret<double>")
+_MAY_NARROW = re.compile(r"[< ]float[,>]|::interpret<double, ")
 _PTX_FUNCTION = re.compile(r"\.(?:entry|func)\s+(?:\(.*?\)\s*)?([\w$]+)")
 _PTX_OPCODE = re.compile(r"(?:^|[{;:])\s*(?:@!?%?\w+\s+)?([a-z]\w*(?:\.[\w:]+)+)")
 

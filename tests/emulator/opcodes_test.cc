@@ -27,7 +27,7 @@ Lanes run(const std::string& code) {
   void* out = heap.allocate(sizeof(result), stream);
   void* arguments[] = {&out};
   const Kernel kernel = decode(module, "test");
-  Grid(kernel, {{1, 1, 1}, {kWarpSize, 1, 1}, 0, false, arguments}, heap, stream).run();
+  Grid(kernel, {{1, 1, 1}, {kWarpSize, 1, 1}, 0, false, arguments}, heap, stream, nullptr).run();
   heap.find(reinterpret_cast<uintptr_t>(out)).read(0, sizeof(result), result.data());
   return result;
 }
