@@ -1,5 +1,6 @@
 """Whole models, from their files."""
 
+import collections
 import concurrent.futures
 import re
 import subprocess
@@ -266,3 +267,17 @@ def test_state_and_branches_are_refused():
         exported(nn.BatchNorm1d(2), (torch.ones(3, 2),))
     with pytest.raises(samebits.Error, match=r"torch\.export cannot trace the model"):
         exported(lambda x: x if x.sum() > 0 else -x, (torch.ones(2),))
+
+
+def test_an_example_that_is_used_twice():
+    def function(x, pair):
+        return x - 2 * pair[0] + 4 * pair[1]
+
+    x, y, z = torch.randn(3, 2, 2)
+    assert_as_eager(exported(function, (x, [x, x])), function, x, [y, z])
+    layer, sizes = nn.Linear(2, 2), torch.export.ShapesCollection()
+    assert_as_eager(exported(layer, (layer.weight,)), layer, x)
+    sizes[x] = {0: BATCH}
+    assert_as_eager(exported(layer, (x,), sizes), layer, y[:1])
+    with pytest.raises(samebits.Error, match=r"the example for args_1\.a is used twice"):
+        exported(function, (y, collections.namedtuple("Pair", "a b")(x, x)))

@@ -67,8 +67,20 @@ def _input_names(model: torch.nn.Module, exported: Any, args: Any) -> list[str]:
     return [name for root, nest in nests for name in _names(root, nest)]
 
 
+def _apart(nest: Any) -> Any:
+    """With a tensor of its own in each place. torch would read one that is given twice as one."""
+    if type(nest) is dict:
+        return {key: _apart(each) for key, each in nest.items()}
+    if type(nest) in (tuple, list):
+        return type(nest)(map(_apart, nest))
+    return nest.detach() if isinstance(nest, Tensor) else nest
+
+
 def _traced(model: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any) -> Any:
     """The model's Python runs as it does in the mode, but its operators stay whole."""
+    if isinstance(dynamic_shapes, torch.export.ShapesCollection):  # It knows tensors by their ids.
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(model, args, kwargs)  # type: ignore[no-untyped-call]
+    args, kwargs = _apart((args, kwargs))
     with reproducible(), torch.no_grad(), private.defined_by(WHOLE), warnings.catch_warnings():
         # It says this of torch's own recurrent layers.
         warnings.filterwarnings("ignore", r"The tensor attributes? \S*_flat_weights")
@@ -87,6 +99,8 @@ def _recorded(exported: Any, input_names: list[str]) -> Recorder:
         if spec.target is not None:
             recorder.add_weight(fake, name, stored[name])
         elif isinstance(fake, Tensor):
+            if sum(each is fake for each in fakes) > 1:
+                raise UnrecordableError(f"the example for {name} is used twice; pass a clone of it")
             recorder.add_input(fake, name)
         elif isinstance(fake, torch.SymInt):
             raise UnrecordableError(f"the input {name} varies, so it must be a tensor")
