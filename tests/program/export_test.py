@@ -281,3 +281,16 @@ def test_an_example_that_is_used_twice():
     assert_as_eager(exported(layer, (x,), sizes), layer, y[:1])
     with pytest.raises(samebits.Error, match=r"the example for args_1\.a is used twice"):
         exported(function, (y, collections.namedtuple("Pair", "a b")(x, x)))
+
+
+def test_inputs_by_name_take_the_order_of_the_parameters(tmp_path):
+    class Named(nn.Module):
+        def forward(self, ids, mask=None, types=None, **rest):
+            return ids + 2 * mask + 4 * types.sum() + rest["more"]
+
+    x, y, z, more = torch.randn(4, 3)
+    named = {"more": more, "types": z, "mask": y}
+    sizes = dict.fromkeys(["ids", "mask", "more"]) | {"types": {0: LENGTH}}
+    samebits.export(Named(), (x,), tmp_path / "model", sizes, kwargs=named)
+    found = samebits.load(tmp_path / "model")(x, y, z[:2], more=more)
+    assert not differing(found, eagerly(Named(), x, y, z[:2], more=more))

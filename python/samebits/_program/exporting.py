@@ -80,6 +80,9 @@ def _traced(model: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any)
     """The model's Python runs as it does in the mode, but its operators stay whole."""
     if isinstance(dynamic_shapes, torch.export.ShapesCollection):  # It knows tensors by their ids.
         dynamic_shapes = dynamic_shapes.dynamic_shapes(model, args, kwargs)  # type: ignore[no-untyped-call]
+    if kwargs:  # The file's inputs may be given by position, so they take the parameters' order.
+        names = [each for each in inspect.signature(model.forward).parameters if each in kwargs]
+        kwargs = dict.fromkeys(names) | kwargs
     args, kwargs = _apart((args, kwargs))
     with reproducible(), torch.no_grad(), private.defined_by(WHOLE), warnings.catch_warnings():
         # It says this of torch's own recurrent layers.
