@@ -169,3 +169,15 @@ def test_outside_the_mode_a_plain_compile_is_torchs(graphs):
         pass
     torch.compile(torch.sin, backend="eager")(torch.ones(2))
     assert not graphs
+
+
+@pytest.mark.parametrize("numbers", [(-3, 4), (12, 3, -2, 1 << 62)])
+def test_integers_that_are_no_lengths(numbers):
+    def function(x, n):
+        return x.sin() * n, n - 9
+
+    x, compiled = torch.randn(3), torch.compile(function, backend=compiling.backend, dynamic=True)
+    for n in numbers:
+        found, expected = compiled(x, n), eagerly(function, x, n)
+        assert not differing(found[0], expected[0])
+        assert found[1] == expected[1]

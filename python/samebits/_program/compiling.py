@@ -24,6 +24,8 @@ from samebits._torch.random import draw_key
 # Dynamo's. Without these it would round in steps of its own, or leave recurrent layers out.
 _SETTINGS = {"allow_rnn": True, "enable_dynamo_decompositions": False, "specialize_float": True}
 
+_LENGTHS = range(1 << 48)  # A program takes an integer as the length of a view.
+
 
 def _in_the_mode() -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext() if THREAD.blocks else reproducible()
@@ -99,6 +101,10 @@ class _Program:
             if isinstance(found, Tensor):
                 value, order = recorder.value_of(found), rules.dims_by_stride(node.meta["val"])
             elif type(found) in (int, torch.SymInt):
+                if isinstance(is_length := found >= 0, torch.SymBool):
+                    recorder.sizes.require(is_length.node.expr)
+                elif not is_length:
+                    raise UnrecordableError(f"{node} is negative")
                 value, order = recorder.graph.constant(0, torch.bool).expand((found, 0)), []
                 self._sizes.append(count)
             else:
@@ -167,7 +173,7 @@ class Compiled:
         args.clear()
         if self.program is not None and not self._varies:
             return self.program(given)
-        if self.program is not None and all(type(n) is not int or n >= 0 for n in given):
+        if self.program is not None and all(n in _LENGTHS for n in given if type(n) is int):
             state = torch.get_rng_state()
             try:
                 return self.program(given)

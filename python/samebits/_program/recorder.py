@@ -196,6 +196,8 @@ class Recorder:
     def add_argument(self, value: Any, name: str) -> Value | None:
         """The same for anything. An integer that varies is to be given as a tensor's length."""
         if _varies(value):
+            if (value.node.hint or 0) < 0:
+                raise UnrecordableError(f"the argument {name} is negative")
             with self._passing():
                 value = torch.empty(value)
         return self.add_input(value, name) if isinstance(value, Tensor) else None
