@@ -213,6 +213,7 @@ class TestTheFile:
         ("args", "error", "message"),
         [
             ([], TypeError, "the input 'input' is missing"),
+            ([[[1, 2]]], TypeError, "it must be a tensor or an array, got list"),
             ([1, 2], TypeError, "it takes each of input once"),
             ([3], TypeError, "input 'input' must be a tensor or an array, got int"),
             ([np.ones((2, 3))], TypeError, "input 'input' must be int64, got float64"),
@@ -294,3 +295,10 @@ def test_inputs_by_name_take_the_order_of_the_parameters(tmp_path):
     samebits.export(Named(), (x,), tmp_path / "model", sizes, kwargs=named)
     found = samebits.load(tmp_path / "model")(x, y, z[:2], more=more)
     assert not differing(found, eagerly(Named(), x, y, z[:2], more=more))
+
+
+def test_a_numpy_scalar_and_a_misspelled_name():
+    loaded = exported(nn.ReLU(), (torch.tensor(1.0),))
+    assert loaded(np.float32(3)) == 3
+    with pytest.raises(TypeError, match="'input' is missing; got 'inputs', which is no input"):
+        loaded(inputs=np.float32(3))

@@ -38,7 +38,7 @@ def _leaves(name: str, nest: Any) -> Iterator[tuple[str, Any]]:
         for key, each in nest.items() if isinstance(nest, Mapping) else enumerate(nest):
             yield from _leaves(f"{name}.{key}", each)
     elif nest is not None:
-        yield name, nest
+        yield name, np.asarray(nest) if isinstance(nest, np.generic) else nest
 
 
 def _nest(leaves: list[tuple[list[str], Any]]) -> Any:
@@ -86,9 +86,14 @@ class Model:
         nests = dict(zip(self._parameters, args, strict=False)) | kwargs
         given = dict(leaf for name, nest in nests.items() for leaf in _leaves(name, nest))
         names = [each.name for each in self.inputs]
+        extra = given.keys() - names
         if missing := [name for name in names if name not in given]:
-            raise BadTypeError(f"Model: the input {missing[0]!r} is missing")
-        if extra := given.keys() - names:
+            instead = f"; got {min(extra)!r}, which is no input" if extra else ""
+            if isinstance(nests.get(missing[0]), Mapping | list | tuple):
+                kind = type(nests[missing[0]]).__name__
+                instead = f"; it must be a tensor or an array, got {kind}"
+            raise BadTypeError(f"Model: the input {missing[0]!r} is missing{instead}")
+        if extra:
             raise BadTypeError(f"Model: there is no input {min(extra)!r}")
         results = self._run(*(given[name] for name in names))
         nest = _nest(list(zip(self._paths, results, strict=True)))
