@@ -264,7 +264,7 @@ def test_what_cannot_be_exported_is_refused_with_its_line(function, message, tmp
 
 
 def test_state_and_branches_are_refused():
-    with pytest.raises(samebits.Error, match=r"it writes to num_batches_tracked"):
+    with pytest.raises(samebits.Error, match=r"writes to num_batches_tracked; call model\.eval"):
         exported(nn.BatchNorm1d(2), (torch.ones(3, 2),))
     with pytest.raises(samebits.Error, match=r"torch\.export cannot trace the model"):
         exported(lambda x: x if x.sum() > 0 else -x, (torch.ones(2),))
@@ -302,3 +302,11 @@ def test_a_numpy_scalar_and_a_misspelled_name():
     assert loaded(np.float32(3)) == 3
     with pytest.raises(TypeError, match="'input' is missing; got 'inputs', which is no input"):
         loaded(inputs=np.float32(3))
+
+
+def test_a_bad_path_and_no_result_are_refused(tmp_path):
+    for path in (tmp_path, tmp_path / "absent" / "model"):
+        with pytest.raises(ValueError, match=r"^export: path must name a file in a folder that"):
+            samebits.export(nn.ReLU(), (torch.ones(2),), path)
+    with pytest.raises(samebits.Error, match=r"^export: the model returns no tensor"):
+        exported(lambda x: None, (torch.ones(2),))

@@ -112,6 +112,8 @@ def _recorded(exported: Any, input_names: list[str]) -> Recorder:
     recorder.sizes.require_assumptions(fake_mode.shape_env)
     layouts.simplify(recorder.graph)
 
+    if all(each is None for each in results):
+        raise UnrecordableError("the model returns no tensor")
     nest = exported.call_spec.out_spec.unflatten(range(len(results)))
     for name, result in zip(_names(OUTPUT, nest), results, strict=True):
         if isinstance(result, Tensor):
@@ -154,6 +156,8 @@ def _write(file: Any, statements: list[Statement], weights: dict[str, Tensor]) -
 def export(model: Any, args: Any, path: Any, dynamic_shapes: Any, kwargs: Any) -> None:
     """`samebits.export`, which has the details."""
     target = Path(os.fsdecode(path))
+    if target.is_dir() or not target.parent.is_dir():
+        raise BadValueError(f"export: path must name a file in a folder that exists, got {target}")
     try:
         exported = _traced(model, args, kwargs, dynamic_shapes)
     except Exception as error:

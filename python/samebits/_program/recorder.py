@@ -233,7 +233,9 @@ class Recorder:
     def _write(self, tensor: Tensor, new: Value) -> None:
         view, memory = self.value_of(tensor), self._tracked[id(tensor)].memory
         if memory.owner is not None:
-            raise UnrecordableError(f"it writes to {memory.owner}; return the new tensor instead")
+            is_batch_norm = memory.owner.endswith("num_batches_tracked")
+            advice = "call model.eval()" if is_batch_norm else "return the new tensor instead"
+            raise UnrecordableError(f"it writes to {memory.owner}; {advice}")
         new = moves.converted(self.graph, new, view.dtype).expand(view.shape)
         while view is not memory.value:
             view, new = view.statement.arguments[0], _written_through(view, new)
