@@ -280,7 +280,7 @@ def test_an_example_that_is_used_twice():
     assert_as_eager(exported(layer, (layer.weight,)), layer, x)
     sizes[x] = {0: BATCH}
     assert_as_eager(exported(layer, (x,), sizes), layer, y[:1])
-    with pytest.raises(samebits.Error, match=r"the example for args_1\.a is used twice"):
+    with pytest.raises(samebits.Error, match="one tensor is the example for two inputs"):
         exported(function, (y, collections.namedtuple("Pair", "a b")(x, x)))
 
 

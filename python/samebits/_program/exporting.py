@@ -84,6 +84,9 @@ def _traced(model: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any)
         names = [each for each in inspect.signature(model.forward).parameters if each in kwargs]
         kwargs = dict.fromkeys(names) | kwargs
     args, kwargs = _apart((args, kwargs))
+    tensors = [each for each in private.leaves_of((args, kwargs)) if isinstance(each, Tensor)]
+    if len(set(map(id, tensors))) < len(tensors):  # In a nest of another type.
+        raise BadValueError("one tensor is the example for two inputs; pass a clone of it")
     with reproducible(), torch.no_grad(), private.defined_by(WHOLE), warnings.catch_warnings():
         # It says this of torch's own recurrent layers.
         warnings.filterwarnings("ignore", r"The tensor attributes? \S*_flat_weights")
@@ -102,8 +105,6 @@ def _recorded(exported: Any, input_names: list[str]) -> Recorder:
         if spec.target is not None:
             recorder.add_weight(fake, name, stored[name])
         elif isinstance(fake, Tensor):
-            if sum(each is fake for each in fakes) > 1:
-                raise UnrecordableError(f"the example for {name} is used twice; pass a clone of it")
             recorder.add_input(fake, name)
         elif isinstance(fake, torch.SymInt):
             raise UnrecordableError(f"the input {name} varies, so it must be a tensor")
