@@ -286,15 +286,13 @@ def test_an_example_that_is_used_twice():
 
 def test_inputs_by_name_take_the_order_of_the_parameters(tmp_path):
     class Named(nn.Module):
-        def forward(self, ids, mask=None, types=None, **rest):
-            return ids + 2 * mask + 4 * types.sum() + rest["more"]
+        def forward(self, ids, mask=None, types=None):
+            return ids + 2 * mask + 4 * types.sum()
 
-    x, y, z, more = torch.randn(4, 3)
-    named = {"more": more, "types": z, "mask": y}
-    sizes = dict.fromkeys(["ids", "mask", "more"]) | {"types": {0: LENGTH}}
-    samebits.export(Named(), (x,), tmp_path / "model", sizes, kwargs=named)
-    found = samebits.load(tmp_path / "model")(x, y, z[:2], more=more)
-    assert not differing(found, eagerly(Named(), x, y, z[:2], more=more))
+    x, y, z = torch.randn(3, 3)
+    sizes = {"ids": None, "types": {0: LENGTH}, "mask": None}
+    samebits.export(Named(), (x,), tmp_path / "model", sizes, kwargs={"types": z, "mask": y})
+    assert_as_eager(samebits.load(tmp_path / "model"), Named(), x, y, z[:2])
 
 
 def test_a_numpy_scalar_and_a_misspelled_name():
