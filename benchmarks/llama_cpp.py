@@ -33,7 +33,9 @@ def write(model: Any, kind: str, path: Path) -> None:
     for name, parameter in model.named_parameters():
         weight = parameter.detach().to(getattr(torch, kind if parameter.ndim == 2 else "float32"))
         if "q_proj" in name or "k_proj" in name:  # It rotates neighbours, not a head's two halves.
-            weight = weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
+            weight = (
+                weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
+            )
         raw = gguf.GGMLQuantizationType.BF16 if weight.dtype == torch.bfloat16 else None
         array = (weight if raw is None else weight.view(torch.int16)).numpy()
         writer.add_tensor(names.get_name(name, (".weight",)), array, raw_dtype=raw)
@@ -44,7 +46,7 @@ def write(model: Any, kind: str, path: Path) -> None:
 
 
 def start(path: Path, prompt: list[int], later: list[int]) -> Callable[[], Tensor]:
-    """What decodes `later` after the prompt, or else reads the prompt, and gives the last logits."""
+    """What gives the last logits of `later`, an id at a time, or else of the prompt."""
     from tools.provision import provision
 
     library = provision("llama_cpp") / "lib/libllama.so"

@@ -8,7 +8,7 @@ from typing import Any
 
 
 class _Opaque(ctypes.Structure):
-    """Has room for any struct that is passed on unread. One this large goes by memory, as they do."""
+    """Room for any struct that is passed on unread. It goes by memory, as they do."""
 
     _fields_ = (("words", ctypes.c_int64 * 128),)
 

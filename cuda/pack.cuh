@@ -43,7 +43,8 @@ struct alignas(N * sizeof(T)) Pack {
 
   // In one access if it can be, to global memory. nvcc would take a plain store apart here.
   __device__ __forceinline__ void store_some(T* to, int count, bool is_aligned) const {
-    using Word = std::conditional_t<sizeof(Pack) == 16, uint4, std::conditional_t<sizeof(Pack) == 8, uint2, unsigned>>;
+    using Word = std::conditional_t<sizeof(Pack) == 16, uint4,
+                                    std::conditional_t<sizeof(Pack) == 8, uint2, unsigned>>;
     if (!is_aligned || count < N) return store_some(to, count);
     __stwb(reinterpret_cast<Word*>(to), __builtin_bit_cast(Word, *this));
   }

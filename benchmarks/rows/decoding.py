@@ -65,7 +65,9 @@ def _contest(decodes: bool) -> Contest:
     from examples import language_model
 
     folder = Path(_files().name)
-    model, ids = pretrained.language_model(_PROMPT + _TOKENS, "cpu", pretrained.SMOL, torch.bfloat16)
+    model, ids = pretrained.language_model(
+        _PROMPT + _TOKENS, "cpu", pretrained.SMOL, torch.bfloat16
+    )
     ours = _steps(samebits.load(folder / "ours"), ids, language_model.blank_cache(model), decodes)
     others = {
         "torch, float32": _in_torch(copy.deepcopy(model).float(), ids, decodes),

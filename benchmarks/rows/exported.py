@@ -77,7 +77,10 @@ def _contest(example: Callable[[], Example], times_loading: bool) -> Contest:
 
     if times_loading:
         return Contest(ours, {"ONNX Runtime": theirs}, check)
-    others = {"ONNX Runtime": partial(session.run, None, feed), "torch": _in_torch(model, args)}
+    others: peers.Peers = {
+        "ONNX Runtime": partial(session.run, None, feed),
+        "torch": _in_torch(model, args),
+    }
     return Contest(partial(ours(), *arrays), others, check)
 
 

@@ -72,7 +72,9 @@ def rows(device: str) -> Iterator[Row]:
     yield _square(1024, "TT", torch.float64, device)
     yield _square(1001, "NN", torch.float32, device)
     deep = partial(_matmul, 600, 5000, 600, "NN", torch.float64, device)
-    yield Row("matmul 600×5000 by 5000×600, float64", deep, 0.95, None, 18 * 10**8, dtype=torch.float64)
+    yield Row(
+        "matmul 600×5000 by 5000×600, float64", deep, 0.95, None, 18 * 10**8, dtype=torch.float64
+    )
     yield Row("linear 1024³", partial(_linear, 1024, 1024, 1024, device), 0.95, None, 1024**3)
     for m in (1, 8, 32):
         product = partial(_matmul, m, 768, 3072, "NN", torch.float32, device)

@@ -53,7 +53,8 @@ class LineReader {
   std::string_view bare() {
     skip_spaces();
     const std::string_view front = rest_.substr(0, rest_.find_first_of(" ]"));
-    check(!front.empty() && front.size() <= 64, "a name or a number must have 1 to 64 bytes");
+    check(!front.empty(), "a name or a number is missing");
+    check(front.size() <= 64, "a name or a number must have at most 64 bytes");
     rest_.remove_prefix(front.size());
     return front;
   }

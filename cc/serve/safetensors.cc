@@ -191,8 +191,8 @@ int64_t header_length(std::string_view name, std::string_view start, int64_t siz
   SAMEBITS_CHECK(size >= kLengthBytes, name, ": the file is truncated: it has only ", size,
                  " bytes");
   SAMEBITS_CHECK(!start.starts_with("PK\3\4"), name,
-                 ": this is a zip archive, as torch.save and numpy.savez write; save the weights "
-                 "with safetensors.torch.save_file");
+                 ": this is a zip archive, as torch.save and numpy.savez write; save a model with "
+                 "samebits.export, or weights with safetensors.torch.save_file");
   SAMEBITS_CHECK(!start.starts_with("version "), name,
                  ": this looks like a Git LFS pointer; fetch the file that it stands for");
   uint64_t length = 0;

@@ -344,6 +344,7 @@ _RANDOM = """
     torch._standard_gamma(pos + 0.25); torch.distributions.Beta(pos + 0.25, unit + 1).rsample()
     sdpa(a, b, c, dropout_p=0.3); F.rrelu(a, training=True)
     torch.ops.aten.rrelu_with_noise_functional(a.detach(), b.detach(), training=True)
+    torch.ops.aten.normal_functional(a.detach(), 1, 2)
 """
 
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import samebits
 from samebits._program import compiling
@@ -54,6 +55,17 @@ def test_a_plain_compile_in_the_mode_trains_as_eager(kind, graphs):
         compiled = torch.compile(model, fullgraph=True, mode="max-autotune")
         assert not differing(_step(compiled, model, tokens), _step(model, model, tokens))
     assert _are_programs(graphs) == [True, True]
+
+
+def test_draws_in_place_and_under_checkpoint():
+    model = nn.Sequential(nn.Linear(5, 7), nn.Dropout(0.5), nn.Tanh())
+
+    def noisy(x):
+        return checkpoint(model, x + torch.empty_like(x).normal_(), use_reentrant=False)
+
+    with samebits.reproducible():
+        x = torch.randn(3, 5)
+        assert not differing(_step(torch.compile(noisy), model, x), _step(noisy, model, x))
 
 
 def test_outside_a_block(graphs):

@@ -75,7 +75,7 @@ def test_versions(notes, message):
         ("%1 = exp %1", "must be defined before it is used"),
         ("%1 exp %0", "must be followed by ="),
         ("%1 = reshape %0 [[3]]", "a number is malformed"),
-        ("%1 = reshape %0 [3", "must have 1 to 64 bytes"),
+        ("%1 = reshape %0 [3", "a name or a number is missing"),
         ("%1 = reshape %0 [99999999999999999999]", "out of range"),
         ("%1 = reshape %0 [" + "1 " * 17 + "]", "at most 16 items"),
         ("%1 = exp" + " %0" * 33, "at most 32 arguments"),

@@ -96,6 +96,7 @@ def _spelled_out(factors, pivots):
     lower, d = _wide(np.eye(size)), _wide(np.zeros((size, size)))
     while k < size:
         end = k + 1 + (pivots[k] < 0)
+        assert abs(pivots[k]) <= size
         assert pivots[k] == pivots[end - 1]
         block = factors[k:end, k:end]
         d[k:end, k:end] = np.where(np.tri(end - k), block, block.T)

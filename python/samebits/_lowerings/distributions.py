@@ -143,7 +143,7 @@ def _rrelu(
 @lowers("rrelu_with_noise_functional", draws=True)
 def _rrelu_functional(input: Tensor, noise: Tensor, *options: Any, **named: Any) -> Any:
     noise = noise.clone()
-    return _rrelu(input, noise, *options, **named), noise
+    return torch.empty_like(input).copy_(_rrelu(input, noise, *options, **named)), noise
 
 
 @lowers("rrelu_with_noise_backward")

@@ -71,6 +71,11 @@ def _normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Any =
     return draw("randn", input, generator, mean, std, None, None)
 
 
+@lowers("normal_functional", draws=True, halves=True)
+def _normal_functional(input: Tensor, *args: Any, **named: Any) -> Tensor:
+    return _normal_(torch.empty_like(input), *args, **named)
+
+
 negative = Formula(lambda x: ~(x >= 0))
 
 

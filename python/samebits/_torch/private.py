@@ -368,8 +368,12 @@ def trace_both_ways(module: Any, inputs: Any, compiler: Any) -> Any:
     make = _find("torch._dynamo.backends.common:aot_autograd")
     keeping_draws = _find("torch._inductor.config:patch")
 
-    def partition(*args: Any, **kwargs: Any) -> Any:
-        graphs = _find("torch._functorch.partitioners:default_partition")(*args, **kwargs)
+    def partition(joint: Any, *args: Any, **kwargs: Any) -> Any:
+        for node in joint.graph.nodes:  # Or `checkpoint` would have backward draw again.
+            if node.target is torch.ops.higher_order.with_effects:
+                for each in (node, *node.users):
+                    each.meta.pop("recompute", None)
+        graphs = _find("torch._functorch.partitioners:default_partition")(joint, *args, **kwargs)
         graphs[1].graph.eliminate_dead_code(lambda node: node.is_impure(impure_random=False))
         graphs[1].recompile()
         return graphs
