@@ -114,7 +114,7 @@ class WhisperEncoder(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """From a spectrogram of (N, 80, 3000)."""
-        result: Tensor = self.norm(self.blocks(self.stem(x).mT + self.places))
+        result: Tensor = self.norm(self.blocks(self.stem(x).transpose(1, 2) + self.places))
         return result
 
 
