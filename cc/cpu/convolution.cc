@@ -199,6 +199,8 @@ class Convolver {
       const auto run_rows = [&](Range rows, Product<T> product) {
         if (job_.packed_b != nullptr) {
           product.packed_b = static_cast<const T*>(job_.packed_b) + columns.begin * job_.depth();
+          product.ending = job_.ending;
+          product.first_column = columns.begin;
         } else {
           of_b.give_to(product);
         }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "samebits/cpu/caches.h"
 #include "samebits/kernels/range.h"
 #include "samebits/numerics/dot.h"
 
@@ -11,12 +12,19 @@ namespace {
 using numerics::kGroup;
 
 // A panel of b stays in the L1 cache while a band of a's rows passes over it from the L2 cache, and
-// a block of b waits in the L3 cache for the next band. No result depends on these sizes.
+// a block of b waits for the next band. No result depends on these sizes.
 constexpr int64_t kDepth = int64_t{2} * numerics::kLeaf;
 template <class T>
 constexpr int64_t kBand = 384 / sizeof(T);
 template <class T>
 constexpr int64_t kWidth = 4096 / sizeof(T);
+
+// For a band whose part of c stays in the cache: one leaf, if only that leaves the L1 cache room to
+// spare beside a panel.
+int64_t depth_for(Isa isa) {
+  const int64_t leaf = numerics::kLeaf * panel_width<float>(isa) * int64_t{sizeof(float)};
+  return caches().first * 2 / 3 / leaf == 1 ? numerics::kLeaf : kDepth;
+}
 
 // A multiple of every instruction set's panel.
 template <class T>
@@ -70,10 +78,16 @@ class Multiplier {
 
   bool has_plain_a() const { return p_.a_source == nullptr && p_.a_starts == nullptr; }
 
+  // Whether the tiles read b's rows where they lie. That pays for a few tiles of wide panels.
+  bool reads_b_in_tiles() const {
+    return isa_ == Isa::kAvx512 && p_.m > 1 && p_.m <= int64_t{4} * kTileRows && has_plain_a() &&
+           p_.packed_b == nullptr && p_.b_source == nullptr && p_.b.column_stride == 1;
+  }
+
   // Whether b is read once where it lies, as a copy would not pay.
   bool streams_b() const {
-    return p_.m <= kFewRows && p_.packed_b == nullptr && has_plain_a() && p_.b_source == nullptr &&
-           (p_.b.row_stride == 1 || p_.b.column_stride == 1);
+    return p_.m <= kFewRows && !reads_b_in_tiles() && p_.packed_b == nullptr && has_plain_a() &&
+           p_.b_source == nullptr && (p_.b.row_stride == 1 || p_.b.column_stride == 1);
   }
 
   void add_groups(Range rows, Range columns) const {
@@ -98,16 +112,23 @@ class Multiplier {
       add_to_c(earlier, width);
     }
     if (p_.bias != nullptr) add_to_c(bias_at(columns.begin), 0);
+    if constexpr (std::is_same_v<T, float>) {
+      if (p_.ending == nullptr) return;
+      const Matrix<T> sums = {c_at(rows.begin, columns.begin), p_.c_stride};
+      const int64_t first = p_.first_column + columns.begin;
+      SAMEBITS_FOR_ISA(isa_, end_sums(*p_.ending, sums, rows.size(), {first, first + width}));
+    }
   }
 
   void add_leaves(Range rows, Range columns, Range group) const {
     if (streams_b()) columns.begin += stream(columns, group);
     if (columns.size() == 0) return;
+    if (goes_by_panels(rows)) return add_by_panels(rows, columns, group);
     // A single tile of rows reads each packed panel once, and does so fastest from end to end.
     const bool whole =
         p_.packed_b != nullptr && p_.m <= kTileRows && p_.a.column_stride == 1 && has_plain_a();
-    const int64_t depth = whole ? kGroup : kDepth;
     const int64_t bands = ceil_div(rows.size(), kBand<T>);
+    const int64_t depth = whole ? kGroup : bands > 1 ? kDepth : depth_for(isa_);
     int64_t k = group.begin;
     do {
       for (int64_t i = 0; i < bands; ++i) {
@@ -117,6 +138,32 @@ class Multiplier {
       }
       k += depth;
     } while (k < group.end);
+  }
+
+  // Whether both operands are read where they lie.
+  bool goes_by_panels(Range rows) const {
+    const bool reads_a = p_.a_starts != nullptr ? rows.size() >= kLeastListedRows
+                                                : has_plain_a() && p_.a.column_stride == 1;
+    return p_.packed_b != nullptr && reads_a && p_.m > kTileRows && p_.k > 0;
+  }
+
+  // A band of a stays in the L2 cache with its whole depth, and b passes it from end to end. So
+  // each part of c is finished while it is in the cache.
+  void add_by_panels(Range rows, Range columns, Range group) const {
+    const int64_t fitting = caches().second * 2 / 5 / (group.size() * int64_t{sizeof(T)});
+    const int64_t bands = ceil_div(rows.size(), std::clamp<int64_t>(fitting, 60, 192));
+    const int64_t width = panel_width<T>(isa_);
+    const int64_t depth = depth_for(isa_);
+    for (int64_t i = 0; i < bands; ++i) {
+      const Range band = piece(rows.size(), bands, i, kTileRows);
+      for (int64_t column = columns.begin; column < columns.end; column += width) {
+        for (int64_t k = group.begin; k < group.end; k += depth) {
+          add_band({rows.begin + band.begin, rows.begin + band.end},
+                   {column, smaller(column + width, columns.end)},
+                   {k, smaller(k + depth, group.end)}, true, false);
+        }
+      }
+    }
   }
 
   // Does the whole panels among `columns`, and returns how many columns those are.
@@ -143,36 +190,50 @@ class Multiplier {
   void add_band(Range rows, Range columns, Range depth, bool first, bool keep) const {
     const bool is_listed = p_.a_starts != nullptr && rows.size() >= kLeastListedRows;
     const Matrix<const T> a = is_listed ? p_.a : band_of_a(rows, depth, columns.size());
-    const auto add = [&](Range some, Panels<const T> b) {
-      const Block<T> block = {.rows = rows.size(),
-                              .columns = some.size(),
-                              .depth = depth.size(),
-                              .a = a.data,
-                              .a_stride = a.row_stride,
-                              .b = b,
-                              .c = c_at(rows.begin, some.begin),
-                              .c_stride = p_.c_stride,
-                              .resume = depth.begin % kGroup > 0,
-                              .finish = p_.k <= kGroup && depth.end == p_.k,
-                              .bias = bias_at(some.begin),
-                              .a_starts = is_listed ? p_.a_starts + rows.begin : nullptr,
-                              .a_steps = is_listed ? p_.a_steps + depth.begin : nullptr};
+    const auto add = [&](Range some, Panels<const T> b, const T* next = nullptr) {
+      const Block<T> block = {
+          .rows = rows.size(),
+          .columns = some.size(),
+          .depth = depth.size(),
+          .a = a.data,
+          .a_stride = a.row_stride,
+          .b = b,
+          .c = c_at(rows.begin, some.begin),
+          .c_stride = p_.c_stride,
+          .resume = depth.begin % kGroup > 0,
+          .finish = p_.k <= kGroup && depth.end == p_.k,
+          .bias = bias_at(some.begin),
+          .a_starts = is_listed ? p_.a_starts + rows.begin : nullptr,
+          .a_steps = is_listed ? p_.a_steps + depth.begin : nullptr,
+          .source = next,
+          .source_stride = p_.b.column_stride == 1 ? p_.b.row_stride : p_.b.column_stride,
+          .ending = p_.ending,
+          .first_column = p_.first_column + some.begin};
       SAMEBITS_FOR_ISA(isa_, multiply(block));
     };
     if (p_.packed_b != nullptr) {
       const int64_t start = columns.begin * p_.k + depth.begin * panel_width<T>(isa_);
       return add(columns, packed_panels(isa_, p_.packed_b + start, p_.k));
     }
+    if (reads_b_in_tiles() && depth.size() > 0) {
+      const int64_t panel = panel_width<T>(isa_);
+      const Range whole = {columns.begin, columns.end - columns.size() % panel};
+      add(whole, {p_.b.at(depth.begin, columns.begin), p_.b.row_stride, panel});
+      if ((columns.begin = whole.end) == columns.end) return;
+    }
     if (!first) return add(columns, packed_panels<const T>(isa_, workspace_, depth.size()));
-    // Contiguous rows are best read whole. Otherwise each panel is used while it is in the L1
-    // cache.
-    const bool by_rows = p_.b_source == nullptr && p_.b.column_stride == 1;
+    // Contiguous rows are best read whole, unless a lone band can use each wide panel while it is
+    // in the L1 cache, and fetch the next meanwhile.
+    const bool by_rows =
+        p_.b_source == nullptr && p_.b.column_stride == 1 && (keep || isa_ != Isa::kAvx512);
     const int64_t width = by_rows ? columns.size() : panel_width<T>(isa_);
     for (int64_t column = columns.begin; column < columns.end; column += width) {
       const Range slice = {column, smaller(column + width, columns.end)};
       T* const to = workspace_ + (keep ? (column - columns.begin) * depth.size() : 0);
       pack_b(depth, slice, to);
-      add(slice, packed_panels<const T>(isa_, to, depth.size()));
+      const bool has_next = p_.b_source == nullptr && slice.end < p_.n && depth.size() > 0 && !keep;
+      add(slice, packed_panels<const T>(isa_, to, depth.size()),
+          has_next ? p_.b.at(depth.begin, slice.end) : nullptr);
     }
   }
 

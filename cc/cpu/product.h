@@ -39,6 +39,9 @@ struct Product {
   // Instead of a's strides: its element (i, j) is at a_starts[i] + a_steps[j].
   const int64_t* a_starts = nullptr;
   const int64_t* a_steps = nullptr;
+  // Only with packed_b. In its columns, the product's start at `first_column`.
+  const Ending* ending = nullptr;
+  int64_t first_column = 0;
 };
 
 // The panels of `k` rows each that start at `data`.

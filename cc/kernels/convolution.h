@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "samebits/kernels/ending.h"
 #include "samebits/kernels/job.h"
 #include "samebits/kernels/range.h"
 
@@ -61,6 +62,7 @@ struct ConvolutionJob {
   const void* bias = nullptr;  // For each group and column, or none. Only in a sum over taps.
   // Instead of b's elements, on the CPU and for one group: the panels of ops/internal/packed.h.
   const void* packed_b = nullptr;
+  const Ending* ending = nullptr;  // Only with those, and a dense channels-last result.
 };
 SAMEBITS_DECLARE_JOB(ConvolutionJob);
 

@@ -154,7 +154,7 @@ Tensor empty(const Call& call, const Dims& shape, bool channels_last) {
 
 Tensor convolve(Context& context, View input, View weight, Optional bias,
                 const ConvolutionOptions& options, bool channels_last, Optional out,
-                const void* panels = nullptr) {
+                const void* panels = nullptr, const UnitSteps* steps = nullptr) {
   Call call(context, "convolution", out);
   call.allow_half();
   const TensorView x = call.floating("input", input);
@@ -174,7 +174,11 @@ Tensor convolve(Context& context, View input, View weight, Optional bias,
   } else {
     ConvolutionJob job = coarse_job(call, shape, x, w, addend, result);
     job.packed_b = panels;
+    const bool ends = panels != nullptr && steps != nullptr;
+    const Ending ending = ends ? steps->ending_for(call, result) : Ending();
+    if (ends) job.ending = &ending;
     run(call, job);
+    if (steps != nullptr && !ends) steps->apply(call, result);
   }
   return call.finish(std::move(result));
 }
@@ -224,10 +228,16 @@ Tensor convolution(Context& context, View input, View weight, Optional bias,
 }
 
 Tensor packed_convolution(Context& context, View input, const PackedWeight& weight, Optional bias,
-                          const ConvolutionOptions& options) {
+                          const ConvolutionOptions& options, const UnitSteps* steps) {
   const PackedWeight::Use use(weight, context);
   return convolve(context, input, weight.outline(), bias, options, /*channels_last=*/true, {},
-                  weight.panels());
+                  weight.panels(), steps);
+}
+
+Tensor convolution_unit(Context& context, View input, View weight, Optional bias,
+                        const ConvolutionOptions& options, const UnitSteps& steps) {
+  return convolve(context, input, weight, bias, options, /*channels_last=*/true, {}, nullptr,
+                  &steps);
 }
 
 void declare_convolution(Primitives& all) {

@@ -45,12 +45,31 @@ bool is_like_result_of_map(std::span<const Value> arguments, size_t index) {
          });
 }
 
+constexpr const char* kUnitParameters =
+    "input weight bias stride padding dilation centre slope offset addend rectifies";
+
+// The operation `convolution_unit`, with its weight as it is given or packed.
+Operator unit(const std::shared_ptr<const PackedWeight>& packed) {
+  return {"convolution_unit", kUnitParameters,
+          std::function([packed](Context& with, View input, Optional weight, Optional bias,
+                                 const Dims& stride, const Dims& padding, const Dims& dilation,
+                                 Optional centre, Optional slope, Optional offset, Optional addend,
+                                 bool rectifies) {
+            const ConvolutionOptions options = {stride, padding, dilation, false, {0}, 1};
+            const UnitSteps steps = {centre, slope, offset, addend, rectifies};
+            if (packed) return packed_convolution(with, input, *packed, bias, options, &steps);
+            SAMEBITS_CHECK_AS(kType, weight.has_value(), "convolution_unit: weight must be given");
+            return convolution_unit(with, input, *weight, bias, options, steps);
+          })};
+}
+
 const std::vector<Operator>& own_operators() {
   // Never destroyed, so that a thread may still call in while the process exits.
   static const auto& list = *new std::vector<Operator>{
       {"append", "input more dim", append},
       {"bitcast", "input dtype", bitcast},
       {"concatenate", "dim a b c d e f g h", concatenate},
+      unit(nullptr),
       {"expand", "input shape", expand},
       {"integer", "formula dtype a b", integer},
       {"integer_fold", "formula input running", integer_fold},
@@ -93,7 +112,8 @@ Operation find_operation(std::string_view name, bool from_file) {
 bool takes_packed(const Statement& statement) {
   const std::string& name = statement.name;
   const std::vector<Word>& arguments = statement.arguments;
-  if (name != "_convolution" || arguments.size() < 10) return name == "linear";
+  if (name == "linear" || name == "convolution_unit") return true;
+  if (name != "_convolution" || arguments.size() < 10) return false;
   const auto* const transposed = std::get_if<bool>(&arguments[6]);
   const auto* const groups = std::get_if<int64_t>(&arguments[8]);
   const auto* const channels_last = std::get_if<bool>(&arguments[9]);
@@ -105,6 +125,7 @@ bool Packed::suits(const TensorView& weight) { return PackedWeight::suits(weight
 
 Packed::Packed(Context& context, const TensorView& weight) {
   const auto packed = std::make_shared<const PackedWeight>(context, weight);
+  forms_.push_back(unit(packed));
   forms_.emplace_back("linear", "input weight bias",
                       std::function([packed](Context& with, View input, Optional, Optional bias) {
                         return packed_linear(with, input, *packed, bias);

@@ -1,6 +1,7 @@
 // What a statement may call.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -38,7 +39,7 @@ class Packed {
 
   // An operator that holds the weight, and takes None in its place.
   const Operator& form_of(std::string_view name) const {
-    return name == "linear" ? forms_[0] : forms_[1];
+    return *std::ranges::find(forms_, name, &Operator::name);
   }
 
  private:

@@ -86,6 +86,38 @@ def test_images_of_any_size_under_every_setting():
         assert found["maps"][0].is_contiguous()
 
 
+class Units(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.body = nn.Sequential(nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs))
+        self.side = nn.Sequential(nn.Conv2d(inputs, outputs, 1), nn.BatchNorm2d(outputs))
+        self.last = nn.Conv2d(outputs, outputs, 1, bias=False)
+        for norm in self.body[1], self.side[1]:
+            for each in norm.weight, norm.bias, norm.running_mean:
+                nn.init.normal_(each)
+
+    def forward(self, x, row_major):
+        x = (self.body(x) + self.side(x)).relu()
+        return row_major + self.last(x)
+
+
+# Too few outputs to pack; a panel that ends within a register; more than one group of terms.
+@pytest.mark.parametrize(("inputs", "outputs"), [(3, 5), (8, 149), (460, 64)])
+def test_a_convolution_takes_in_the_steps_after_it(inputs, outputs):
+    def example(*size):
+        x = torch.randn(2, inputs, *size)
+        x[1, 0, 0, 0] = -torch.nan
+        return x, torch.randn(2, outputs, *size)
+
+    model = Units(inputs, outputs).eval()
+    loaded = exported(model, example(4, 5), [{2: Dim.DYNAMIC, 3: Dim.DYNAMIC}] * 2)
+    assert loaded.program.count("convolution_unit") == 3
+    for args in example(1, 2), example(13, 17):
+        expected = eagerly(model, *args)
+        for _ in bits.other_settings():
+            assert not differing(loaded(*args), expected)
+
+
 @pytest.mark.parametrize("rows", [1, 7, 200])
 def test_packed_weights_past_one_group_of_terms(rows):
     layer, x = nn.Linear(4200, 70), torch.randn(rows, 4200)

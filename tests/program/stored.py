@@ -52,6 +52,15 @@ class Image(nn.Module):
         return functional.grid_sample(x, grid, align_corners=False), x.amax((2, 3))
 
 
+class Unit(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(32, 32, 1), nn.BatchNorm2d(32))
+
+    def forward(self, image):
+        return (self.layers(image) + image).relu()
+
+
 class Moves(nn.Module):
     def forward(self, x, index):
         y = x.clone()
@@ -102,6 +111,7 @@ MODELS = {
     "text": (Text, [("int64", (2, None))]),
     "cache": (Cache, [("float32", (1, 2, None, 4))] * 3),
     "image": (Image, [("float32", (2, 2, None, None))]),
+    "unit": (Unit, [("float32", (2, 32, None, 3))]),
     "moves": (Moves, [("float32", (None, 4)), ("int64", (3,))]),
     "statistics": (Statistics, [("float32", (5, 4)), ("int64", (3,))]),
     "by_name": (ByName, [("float32", (None, 4))]),

@@ -8,7 +8,9 @@
 #include <type_traits>
 
 #include "samebits/cpu/simd/per_isa.h"
+#include "samebits/kernels/ending.h"
 #include "samebits/kernels/matrix.h"
+#include "samebits/kernels/range.h"
 #include "samebits/numerics/elements.h"
 
 namespace samebits::cpu {
@@ -61,6 +63,13 @@ struct Block {
   // The panels of b are then packed.
   const int64_t* a_starts = nullptr;
   const int64_t* a_steps = nullptr;
+  // While a packed panel is multiplied, memory would idle. So it fetches the panel that follows it,
+  // or else the source of the next one: the runs that start at `source`, `source_stride` apart.
+  const T* source = nullptr;
+  int64_t source_stride = 0;
+  // For finished sums, in whose columns the block starts at `first_column`.
+  const Ending* ending = nullptr;
+  int64_t first_column = 0;
 };
 
 // From here on, any number of rows can be cut into tiles that are full or lack one row.
@@ -97,6 +106,9 @@ struct Packing {
 
 SAMEBITS_DECLARE_PER_ISA(template <class T> void multiply(const Block<T>& block));
 SAMEBITS_DECLARE_PER_ISA(template <class S> void multiply(const RowProduct<S>& product));
+// `sums` starts at the first of the columns.
+SAMEBITS_DECLARE_PER_ISA(void end_sums(const Ending& ending, Matrix<float> sums, int64_t rows,
+                                       Range columns));
 SAMEBITS_DECLARE_PER_ISA(template <class S> void pack(const Packing<S>& packing));
 
 }  // namespace samebits::cpu

@@ -4,6 +4,7 @@
 #include "samebits/core/context.h"
 #include "samebits/core/tensor.h"
 #include "samebits/ops/convolution.h"
+#include "samebits/ops/internal/convolution_unit.h"
 
 namespace samebits {
 
@@ -46,6 +47,7 @@ class PackedWeight {
 Tensor packed_linear(Context& context, const TensorView& input, const PackedWeight& weight,
                      const OptionalView& bias);
 Tensor packed_convolution(Context& context, const TensorView& input, const PackedWeight& weight,
-                          const OptionalView& bias, const ConvolutionOptions& options);
+                          const OptionalView& bias, const ConvolutionOptions& options,
+                          const UnitSteps* steps = nullptr);
 
 }  // namespace samebits

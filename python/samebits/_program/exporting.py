@@ -18,7 +18,7 @@ from samebits._core.dtypes import name_of
 from samebits._core.errors import BadTypeError, BadValueError, Error
 from samebits._mode import keys
 from samebits._mode.reproducible import reproducible
-from samebits._program import fusion, layouts
+from samebits._program import fusion, layouts, units
 from samebits._program.graph import Statement, UnrecordableError, schedule, text_of
 from samebits._program.interpreter import WHOLE, Interpreter
 from samebits._program.loading import FORMAT, OUTPUT
@@ -169,7 +169,7 @@ def export(model: Any, args: Any, path: Any, dynamic_shapes: Any, kwargs: Any) -
         raise Error(f"export: {error}") from error.__cause__
     statements = schedule(recorder.graph)
     layouts.keep_channels_last(statements)
-    statements = fusion.fused(statements)
+    statements = fusion.fused(units.joined(statements))
 
     # A folder of its own gives the file the usual permissions, which a temporary file lacks.
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name[:100]}.") as folder:
