@@ -14,7 +14,7 @@ Tensor embedding(Context& context, const TensorView& input, const TensorView& we
                  const OptionalView& out) {
   Call call(context, "embedding", out);
   call.allow_half();
-  const TensorView table = call.floating("weight", weight);
+  const TensorView table = call.floating_in_place("weight", weight);
   call.check_rank("weight", table, 2, "(num_embeddings, embedding_dim)");
   const std::span<int64_t> indices = read_indices(call, "input", input, table.size(0));
   Dims shape = input.shape;

@@ -1,5 +1,7 @@
 #include "samebits/ops/optimizers.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 #include <vector>
 
@@ -99,6 +101,36 @@ void adam_step(Context& context, const TensorView& param, const TensorView& grad
                  options.beta2);
   const double decay = options.decoupled_weight_decay ? options.weight_decay : 0;
   const double penalty = options.decoupled_weight_decay ? 0 : options.weight_decay;
+  call.allow_half();
+  const double root_scale = 1 / numerics::sqrt(1 - integer_power(options.beta2, step));
+  const double step_size = options.lr / (1 - integer_power(options.beta1, step));
+  const auto is_plain = [&](const TensorView& view) {
+    return !view.device.is_cuda() && !is_half(view.dtype) && view.is_contiguous();
+  };
+  if (penalty == 0 && !options.maximize && !state.max_exp_avg_sq && is_plain(param) &&
+      std::ranges::all_of(std::array{&grad, &state.exp_avg, &state.exp_avg_sq}, [&](auto* each) {
+        return is_plain(*each) &&
+               reinterpret_cast<uintptr_t>(each->data) % size_of(each->dtype) == 0;
+      })) {
+    const auto updated = [&](const char* argument, const TensorView& view) {
+      call.check_writable(argument, view);
+      call.check_shape(argument, view, param.shape);
+      return call.floating_in_place(argument, view).data;
+    };
+    const cpu::PlainAdam plain = {updated("param", param),
+                                  call.floating("grad", grad, param.shape).data,
+                                  updated("exp_avg", state.exp_avg),
+                                  updated("exp_avg_sq", state.exp_avg_sq),
+                                  1 - options.beta1,
+                                  options.beta2,
+                                  1 - options.beta2,
+                                  root_scale,
+                                  options.eps,
+                                  step_size,
+                                  decay == 0 ? 1 : 1 - options.lr * decay};
+    return cpu::run(context, plain, call.dtype(), param.numel());
+  }
+
   Update map(call, param);
   const Update::Updated values = map.updated("param", param);
   const Map::Value p = map.value(values.memory);
@@ -120,27 +152,6 @@ void adam_step(Context& context, const TensorView& param, const TensorView& grad
     map.write(v, largest);
   }
 
-  const double root_scale = 1 / numerics::sqrt(1 - integer_power(options.beta2, step));
-  const double step_size = options.lr / (1 - integer_power(options.beta1, step));
-  const auto is_plain = [&](const TensorView& view) {
-    return view.dtype == call.dtype() && view.is_contiguous() &&
-           reinterpret_cast<uintptr_t>(view.data) % size_of(view.dtype) == 0;
-  };
-  if (!call.device().is_cuda() && penalty == 0 && !options.maximize && !state.max_exp_avg_sq &&
-      is_plain(param) && is_plain(grad) && is_plain(state.exp_avg) && is_plain(state.exp_avg_sq)) {
-    const cpu::PlainAdam plain = {param.data,
-                                  grad.data,
-                                  state.exp_avg.data,
-                                  state.exp_avg_sq.data,
-                                  1 - options.beta1,
-                                  options.beta2,
-                                  1 - options.beta2,
-                                  root_scale,
-                                  options.eps,
-                                  step_size,
-                                  decay == 0 ? 1 : 1 - options.lr * decay};
-    return cpu::run(context, plain, call.dtype(), param.numel());
-  }
   const Map::Value direction =
       map.apply<Divide>(m, map.apply<MultiplyAdd>(map.apply<Sqrt>(v), root_scale, options.eps));
   const Map::Value kept = decay == 0 ? p : map.apply<Multiply>(p, 1 - options.lr * decay);

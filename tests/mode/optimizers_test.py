@@ -17,6 +17,22 @@ from tests.mode.optimizers import OPTIMIZERS, SCHEDULERS, rates, train
 
 
 class OptimizerTest(parameterized.TestCase):
+    @samebits.reproducible()
+    def test_weights_at_odd_addresses_train_where_they_lie(self):
+        def trained(offset):
+            memory = torch.frombuffer(
+                bytearray(4 * 70 * 9 + 4), dtype=torch.float32, offset=offset, count=70 * 9
+            )
+            table = (
+                memory.view(70, 9).copy_(samebits.linspace(-1, 2, 630).view(70, 9)).requires_grad_()
+            )
+            optimizer = torch.optim.AdamW([table])
+            torch.nn.functional.embedding(torch.arange(3, 70, 2), table).square().sum().backward()
+            optimizer.step()
+            return table.detach().clone()
+
+        assert_same(trained(1), trained(0))
+
     @parameterized.parameters(
         ("SGD", {"momentum": 0.9, "nesterov": True, "weight_decay": 0.1}),
         ("SGD", {"foreach": True}),

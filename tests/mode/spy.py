@@ -51,6 +51,8 @@ def _only_moves(func, args, kwargs):
 
     with torch.random.fork_rng(devices=[]):
         plain = run(lambda x: x)
+        if any(torch.is_tensor(x) and x.is_meta for x in plain):  # Forward mode's zeros make these.
+            return True
         if not any(map(_is_floating, [*plain, *tree_leaves((args, kwargs))])):
             return True
         return all(map(_follows, plain, run(_scrambled)))

@@ -1,14 +1,17 @@
 #include "samebits/cpu/simd/adam.h"
 
+#include <cstring>
+
 #include "samebits/cpu/simd/vec.h"
 
 namespace samebits::cpu::SAMEBITS_ISA {
+namespace {
 
+// `param` starts at the first of the elements.
 template <class T>
-[[gnu::flatten]] void take_adam_step(const PlainAdam& step, Range elements) {
+[[gnu::flatten, gnu::noinline]] void step_over(const PlainAdam& step, T* param, Range elements) {
   using numerics::canonical;
   using V = Vec<T>;
-  T* const param = static_cast<T*>(step.param) + elements.begin;
   const T* const grad = static_cast<const T*>(step.grad) + elements.begin;
   T* const mean = static_cast<T*>(step.mean) + elements.begin;
   T* const square = static_cast<T*>(step.square) + elements.begin;
@@ -29,6 +32,24 @@ template <class T>
     at.store(canonical(v), square);
     at.store(canonical(fma(rate, m / fma(sqrt(v), root_scale, eps), p * kept)), param);
   });
+}
+
+}  // namespace
+
+template <class T>
+void take_adam_step(const PlainAdam& step, Range elements) {
+  if (reinterpret_cast<uintptr_t>(step.param) % sizeof(T) == 0) {
+    return step_over(step, static_cast<T*>(step.param) + elements.begin, elements);
+  }
+  constexpr int64_t kPiece = 256;
+  alignas(64) T aligned[kPiece];
+  for (int64_t first = elements.begin; first < elements.end; first += kPiece) {
+    const Range some = {first, smaller(first + kPiece, elements.end)};
+    char* const own = static_cast<char*>(step.param) + first * sizeof(T);
+    std::memcpy(aligned, own, some.size() * sizeof(T));
+    step_over(step, aligned, some);
+    std::memcpy(own, aligned, some.size() * sizeof(T));
+  }
 }
 
 template void take_adam_step<float>(const PlainAdam&, Range);

@@ -8,7 +8,7 @@ namespace samebits::cpu {
 // Adam's step on contiguous tensors, with no penalty, no maximizing and no AMSGrad. The numbers are
 // rounded to the tensors' type before use.
 struct PlainAdam {
-  void* param;
+  void* param;  // It need not be aligned, as one that is mapped from a file may not be.
   const void* grad;
   void* mean;
   void* square;

@@ -1,4 +1,4 @@
-"""Joins a convolution with the batch norm, the shortcut and the ReLU after it, which changes no bit."""
+"""Joins a convolution with the batch norm, the shortcut and the ReLU after it, bit for bit."""
 
 import collections
 from collections.abc import Sequence
