@@ -27,6 +27,7 @@ cuda_library(
         "indices": [
             "bags.cu",
             "distances.cu",
+            "indices.cu",
             "scatter.cu",
             "select.cu",
         ],

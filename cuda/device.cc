@@ -75,10 +75,14 @@ std::shared_ptr<void> allocate(size_t bytes, int index, Stream stream) {
           }};
 }
 
-void run(Context& context, const TransferJob& job) {
+bool is_capturing(const Context& context) {
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   check(cudaStreamIsCapturing(stream_of(context), &capture), "query the stream");
-  SAMEBITS_CHECK_AS(kRuntime, capture == cudaStreamCaptureStatusNone,
+  return capture != cudaStreamCaptureStatusNone;
+}
+
+void run(Context& context, const TransferJob& job) {
+  SAMEBITS_CHECK_AS(kRuntime, !is_capturing(context),
                     "this call passes data between the host and the GPU, so a CUDA graph cannot "
                     "capture it");
   check(cudaMemcpyAsync(job.to, job.from, job.bytes,

@@ -27,6 +27,9 @@ inline cudaStream_t stream_of(const Context& context) {
   return static_cast<cudaStream_t>(context.stream());
 }
 
+// Whether the stream is being captured into a graph.
+bool is_capturing(const Context& context);
+
 Device current_device();
 
 // Of the current device.

@@ -83,12 +83,10 @@ void run(Context& context, const SampleJob& job) {
     launch(context, sample<T, kDims, kTaps>, threads_for(job.images * job.points), all);
   });
   if (job.grad_input == nullptr) return;
-  void* const pixels = scratch.take(Device::cpu(), job.images * listed, sizeof(int64_t));
-  run(context, TransferJob{all.pixels, pixels, job.images * listed * sizeof(int64_t), true});
   const Dims shape = {job.images, job.channels, listed};
   ScatterJob scatter(
       {job.dtype, ScatterRule::kSum, /*include_self=*/false},
-      TensorView(pixels, DType::kInt64, shape, {listed, 0, 1}),
+      TensorView(all.pixels, DType::kInt64, shape, {listed, 0, 1}, device),
       TensorView(all.terms, job.dtype, shape, device),
       TensorView(job.grad_input, job.dtype, {job.images, job.channels, job.pixels}, device),
       /*dim=*/2, /*span=*/1);

@@ -41,7 +41,7 @@ int64_t first_run(const ScatterPlan& plan, int tasks, int task) {
 template <class T>
 void add_by_plan(Context& context, const ScatterJob& job) {
   Scratch scratch(context, Device::cpu());
-  const ScatterPlan plan(scratch, job);
+  const ScatterPlan plan = ScatterPlan::on_cpu(scratch, job);
   const int64_t work = (plan.starts[plan.runs] + plan.runs) * plan.inner.size * plan.outer.count;
   const int tasks = count_tasks(context.threads(), static_cast<double>(work), kTermsPerTask);
   parallel(context, tasks, [&](int task) {

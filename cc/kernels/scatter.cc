@@ -52,14 +52,18 @@ ScatterJob::ScatterJob(const ScatterRule& rule, const TensorView& indices, const
   for (int i = abreast ? 1 : 0; i < lines.rank; ++i) outer.push(lines.axes[i]);
 }
 
-ScatterPlan::ScatterPlan(Scratch& scratch, const ScatterJob& job)
+ScatterPlan::ScatterPlan(const ScatterJob& job, ScatterAxes& lines)
     : rule(job.rule), source(job.source), out(job.out) {
-  ScatterAxes lines;
   job.inner.index == 0 ? void(inner = job.inner) : lines.push(job.inner);
   for (int i = 0; i < job.outer.rank; ++i) {
     (job.outer.axes[i].index == 0 ? outer : lines).push(job.outer.axes[i]);
   }
+}
 
+ScatterPlan ScatterPlan::on_cpu(Scratch& scratch, const ScatterJob& job) {
+  ScatterAxes lines;
+  ScatterPlan plan(job, lines);
+  int64_t& runs = plan.runs;
   const int64_t size = job.terms.size;
   const int64_t most = lines.count * (job.fills ? job.slot_count : smaller(size, job.slot_count));
   const bool counts = job.fills || job.slot_count <= 8 * size;  // Or else it compares.
@@ -104,9 +108,10 @@ ScatterPlan::ScatterPlan(Scratch& scratch, const ScatterJob& job)
     }
   }
   firsts[runs] = done;
-  starts = firsts;
-  order = sorted;
-  places = targets;
+  plan.starts = firsts;
+  plan.order = sorted;
+  plan.places = targets;
+  return plan;
 }
 
 }  // namespace samebits

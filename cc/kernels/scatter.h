@@ -117,8 +117,7 @@ struct ScatterAxes {
 
 struct ScatterJob {
   // The lines run along `dim` of the source. In `out`, the `span` dims from there on take its place
-  // and hold the slots, in row-major order. The int64 indices have the source's shape, and are on
-  // the host whatever the device.
+  // and hold the slots, in row-major order. The int64 indices have the source's shape.
   ScatterJob(const ScatterRule& rule, const TensorView& indices, const TensorView& from,
              const TensorView& to, int dim, int span);
 
@@ -142,7 +141,10 @@ SAMEBITS_DECLARE_JOB(ScatterJob);
 // order[starts[i + 1] - 1], and the slot at places[i]. Lines that share their indices share their
 // runs, and are left in `inner` and `outer`.
 struct ScatterPlan {
-  ScatterPlan(Scratch& scratch, const ScatterJob& job);
+  // With no runs yet. `lines` becomes those that have indices of their own.
+  ScatterPlan(const ScatterJob& job, ScatterAxes& lines);
+
+  static ScatterPlan on_cpu(Scratch& scratch, const ScatterJob& job);
 
   // Settles the slots of a run that `at` stands for, for an `at` as in numerics/rows.h. The
   // pointers are to the start of a line.

@@ -38,10 +38,11 @@ class Loss {
       return;
     }
     call.check_shape("target", target, shape());
-    const std::span<int64_t> classes =
-        read_indices(call, "target", target, logits_.size(-1), options.ignore_index);
+    const TensorView places =
+        resolve_indices(call, "target", target, logits_.size(-1), options.ignore_index);
+    const std::span<const int64_t> classes = on_host(call, places);
     counted_ = std::ssize(classes) - std::ranges::count(classes, -1);
-    classes_ = call.on_device(classes);
+    classes_ = places.data_as<int64_t>();
   }
 
   const TensorView& logits() const { return logits_; }

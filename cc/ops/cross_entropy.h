@@ -2,7 +2,7 @@
 //
 // The input is (C), (N, C) or (N, C, ...). The target holds int64 or int32 class indices, in the
 // input's shape without C; or probabilities, in the input's shape and dtype. Class indices are
-// checked on the host, so a call on a GPU then waits for the context's stream.
+// counted on the host, so a call on a GPU then waits for the context's stream.
 #pragma once
 
 #include <cstdint>

@@ -16,15 +16,15 @@ Tensor embedding(Context& context, const TensorView& input, const TensorView& we
   call.allow_half();
   const TensorView table = call.floating_in_place("weight", weight);
   call.check_rank("weight", table, 2, "(num_embeddings, embedding_dim)");
-  const std::span<int64_t> indices = read_indices(call, "input", input, table.size(0));
+  const TensorView indices = resolve_indices(call, "input", input, table.size(0));
   Dims shape = input.shape;
   shape.push_back(table.size(1));
   Tensor result = call.result(shape);
   if (result.numel() > 0) {
     call.run(LookUpJob{.dtype = call.storage(),
-                       .rows = std::ssize(indices),
+                       .rows = indices.numel(),
                        .width = table.size(1),
-                       .indices = call.on_device(indices),
+                       .indices = indices.data_as<int64_t>(),
                        .table = {table.data, table.stride(0), table.stride(1)},
                        .out = result.data});
   }
@@ -44,16 +44,15 @@ Tensor embedding_backward(Context& context, const TensorView& grad, const Tensor
                     padding_idx.value_or(0));
   const TensorView terms = call.contiguous(call.floating("grad", grad));
   Tensor result = call.empty({rows, terms.size(-1)});
-  const std::span<int64_t> indices = read_indices(call, "input", input, rows, padding_idx);
+  const TensorView indices = resolve_indices(call, "input", input, rows, padding_idx);
   if (result.numel() == 0) return call.rounded(std::move(result));
 
-  const int64_t count = std::ssize(indices);
-  const Dims shape = {count, terms.size(-1)};
+  const Dims shape = {indices.numel(), terms.size(-1)};
   const ScatterRule rule = {call.dtype(),
                             scale_grad_by_freq ? ScatterRule::kMean : ScatterRule::kSum,
                             /*include_self=*/false};
-  ScatterJob job(rule, TensorView(indices.data(), DType::kInt64, shape, {1, 0}),
-                 terms.reshape(shape), result, /*dim=*/0, /*span=*/1);
+  ScatterJob job(rule, indices.reshape({shape[0], 1}).expand(shape), terms.reshape(shape), result,
+                 /*dim=*/0, /*span=*/1);
   job.fills = true;
   call.run(job);
   return call.rounded(std::move(result));
@@ -71,8 +70,9 @@ Values bags(Context& context, View table, View input, View offsets, Optional wei
   call.check_rank("input", input, 1, "(indices,)");
   call.check_rank("offsets", offsets, 1, "(bags,)");
   if (rows.stride(1) != 1) rows = call.contiguous(rows);
-  const std::span<int64_t> indices = read_indices(call, "input", input, rows.size(0), padding_idx);
-  const std::span<int64_t> starts = read_indices(call, "offsets", offsets, input.size(0) + 1);
+  const TensorView indices = resolve_indices(call, "input", input, rows.size(0), padding_idx);
+  const TensorView firsts = resolve_indices(call, "offsets", offsets, input.size(0) + 1);
+  const std::span<const int64_t> starts = on_host(call, firsts);
   SAMEBITS_CHECK(!starts.empty() && starts[0] == 0 && std::ranges::is_sorted(starts),
                  "embedding_bag: offsets must start at 0, and never fall");
   const void* const factors =
@@ -85,8 +85,8 @@ Values bags(Context& context, View table, View input, View offsets, Optional wei
     call.run(BagsJob{.dtype = call.dtype(),
                      .bags = shape[0],
                      .width = shape[1],
-                     .starts = call.on_device(starts),
-                     .rows = call.on_device(indices),
+                     .starts = firsts.data_as<int64_t>(),
+                     .rows = indices.data_as<int64_t>(),
                      .table = rows.data,
                      .row_stride = rows.stride(0),
                      .weights = factors,

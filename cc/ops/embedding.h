@@ -1,5 +1,5 @@
 // Looking up rows of a floating table. The indices are int64 or int32, on the table's
-// device. They are checked on the host, so a call on a GPU waits for the context's stream.
+// device. To check them, a call on a GPU waits for the context's stream.
 #pragma once
 
 #include <cstdint>

@@ -22,7 +22,6 @@ MAY_WAIT = frozenset(
         "_bags",
         "_refuse",
         "_join_indices",
-        "_sample_backward",
         "_scatter",
         "_search",  # To check a sorter.
         "_square",
@@ -44,6 +43,8 @@ UNREACHABLE = {
     # nvcc unrolls these loops four times. One has seven turns at most, and the other always two.
     ("choose_in_block",): "for (int warp = 0; warp < warp_in_block(); ++warp)",
     ("sort_tile",): "for (auto i = static_cast<int>(threadIdx.x); i < kTile / 2;",
+    # A bad index is an error, which another test makes.
+    ("resolve",): "if (!p.job.resolve(",
     # These take a matrix of more than a group of rows and of columns.
     ("run_team",): ("SAMEBITS_ROLLED for (int level = 0;", "for (int first = 0; first < count;"),
     # Weights of more than one group of leaves do not fit shared memory.
@@ -136,6 +137,15 @@ class ParityTest(parameterized.TestCase):
             lacking -= excused
         if lacking:
             self.fail("\n".join(["cases are missing:", *map(str, sorted(lacking))]))
+
+    @parameterized.parameters(np.int32, np.int64)
+    def test_a_bad_index_is_the_error_of_the_cpu(self, dtype):
+        indices, table = np.zeros(700, dtype), np.ones((3, 2))
+        indices[[300, 600]] = -1, 3
+        for place in (np.asarray, gpu.upload):
+            with self.assertRaisesRegex(IndexError, r"\[0, 3\), got -1 at position 300"):
+                native.raw["embedding"](place(indices), place(table))
+        self.assertEmpty(gpu.take_findings())
 
     def test_a_finding_is_an_error(self):
         with self.assertRaisesRegex(samebits.Error, r"(?s)uninitialised read.*\.ptx:\d+.*kernel"):

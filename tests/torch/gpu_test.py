@@ -116,6 +116,22 @@ def test_graph_capture(family):
     assert not mismatches(replay, cases)
 
 
+def test_a_graph_replays_a_lookup_and_its_gradient_on_new_indices():
+    def both(ids, table):
+        rows = native.raw["embedding"](ids, table)
+        return rows, native.raw["embedding_backward"](rows, ids, len(table))
+
+    ids, table = torch.randint(50, (2, 3000)), torch.randn(50, 20)
+    given = ids[0].cuda(), table.cuda()
+    both(*given)  # Loads the kernels.
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        found = both(*given)
+    given[0].copy_(ids[1])
+    graph.replay()
+    for actual, expected in zip(found, both(ids[1], table), strict=True):
+        assert_same(actual, expected)
+
+
 @pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
 def test_ragged_lengths_refuse_capture():
     layer, x = samebits.nn.GRU(3, 4).cuda(), torch.ones(2, 2, 3, device="cuda")

@@ -89,7 +89,10 @@ Tensor scatter(Context& context, std::string_view operator_name, View input, int
   }
   Call reader(context, call.name());  // For the index's own device.
   const int64_t size = numel(Dims(std::span(start.shape.begin() + along, span)));
-  const TensorView slots = checked_index(reader, without_repeats(index), size, wraps);
+  TensorView slots = checked_index(reader, without_repeats(index), size, wraps);
+  if (slots.device != call.device()) {
+    slots = {call.on_device(on_host(reader, slots)), slots.shape, call.device()};
+  }
 
   Tensor result = out ? Tensor(*out, nullptr) : call.empty(input.shape, input.dtype);
   const TensorView target = call.operand("out", result);
@@ -115,7 +118,8 @@ Tensor join_indices(Context& context, std::string_view operator_name, View outer
                     " do not broadcast");
   numel({outer_size, inner_size});  // Throws unless the result's range fits.
   const auto rows_of = [&](Call& call, View index, int64_t size) {
-    return with_a_dim(checked_index(call, without_repeats(index), size, true).expand(*shape));
+    const TensorView places = checked_index(call, without_repeats(index), size, true);
+    return with_a_dim(TensorView(on_host(call, places).data(), places.shape).expand(*shape));
   };
   Call call(context, name.c_str());
   const TensorView high = rows_of(call, outer, outer_size);

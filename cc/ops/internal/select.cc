@@ -111,7 +111,7 @@ Tensor search(Context& context, View sorted, View input, bool right, Optional so
                  x.shape, ", got ", rows.shape);
   if (sorter) call.check_shape("sorter", *sorter, rows.shape);
   const int64_t* const order =
-      sorter ? call.on_device(read_indices(call, "sorter", *sorter, rows.size(-1))) : nullptr;
+      sorter ? resolve_indices(call, "sorter", *sorter, rows.size(-1)).data_as<int64_t>() : nullptr;
   Tensor result = call.empty(x.shape, DType::kInt64);
   if (x.numel() == 0) return result;
   call.run(SearchJob{.ranking = Ranking(x.dtype, /*largest=*/true, /*nan_highest=*/true),
