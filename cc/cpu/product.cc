@@ -219,7 +219,8 @@ class Multiplier {
       const int64_t panel = panel_width<T>(isa_);
       const Range whole = {columns.begin, columns.end - columns.size() % panel};
       add(whole, {p_.b.at(depth.begin, columns.begin), p_.b.row_stride, panel});
-      if ((columns.begin = whole.end) == columns.end) return;
+      if (whole.end == columns.end) return;
+      columns.begin = whole.end;
     }
     if (!first) return add(columns, packed_panels<const T>(isa_, workspace_, depth.size()));
     // Contiguous rows are best read whole, unless a lone band can use each wide panel while it is
