@@ -82,7 +82,8 @@ class LineReader {
         rest_.remove_prefix(i + 1);
         return text;
       }
-      if (rest_[i] == '\\' && ++i == rest_.size()) break;
+      if (rest_[i] == '\\') ++i;
+      if (i == rest_.size()) break;
     }
     check(false, "a string must end with its line");
     return text;

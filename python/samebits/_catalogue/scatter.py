@@ -73,6 +73,7 @@ _SHAPES = {
     "few terms": _Scatter((3, 900), -1, (3, 17), places=11, narrow=True, layout="gapped"),
 }
 _SUMS = {
+    "three dims": _Scatter((2, 3, 4), 0, (30,), span=3, out="transposed"),
     "no dims": _Scatter((), 0, ()),
     "no terms": _Scatter((3, 4), 1, (3, 0)),
     "narrow rows": _Scatter((9, 3), 0, (20, 3), (20, 1), scale=0.3, out="unaligned"),
