@@ -19,7 +19,7 @@ def _small(device: str) -> Training:
     layers = nn.Linear(8, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 2)
     model = nn.Sequential(*layers).to(device)
     x, target = torch.randn(64, 8, device=device), torch.randn(64, 2, device=device)
-    optimizer = torch.optim.Adam(model.parameters(), lr=1e-5)
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-5, fused=True)
     return lambda: nn.functional.mse_loss(model(x), target), optimizer
 
 

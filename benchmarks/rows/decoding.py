@@ -53,8 +53,8 @@ def _steps(step: Callable[..., Any], ids: Tensor, blank: Any, decodes: bool) -> 
 def _in_torch(model: Any, ids: Tensor, decodes: bool) -> Callable[[], Any]:
     @torch.inference_mode()
     def step(new: Tensor, cache: Any) -> Any:
-        if new.shape[1] == 1 and cache.get_seq_length() == _PROMPT:
-            cache = copy.deepcopy(cache)  # It grows in place.
+        if cache is not None and cache.get_seq_length() == ids.shape[1]:
+            cache.crop(-_TOKENS)  # It has grown in place.
         output = model(new, cache=cache, logits_to_keep=1)
         return output.logits, None, output.cache
 

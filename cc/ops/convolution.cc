@@ -155,7 +155,7 @@ Tensor empty(const Call& call, const Dims& shape, bool channels_last) {
 Tensor convolve(Context& context, View input, View weight, Optional bias,
                 const ConvolutionOptions& options, bool channels_last, Optional out,
                 const void* panels = nullptr, const UnitSteps* steps = nullptr) {
-  Call call(context, "convolution", out);
+  Call call(context, steps != nullptr ? "convolution_unit" : "convolution", out);
   call.allow_half();
   const TensorView x = call.floating("input", input);
   const TensorView w = call.floating("weight", weight);
