@@ -68,10 +68,10 @@ class _Block(contextlib.AbstractContextManager[None]):
 def reproducible(*, strict: bool = True) -> _Block:
     """Runs torch's operators on samebits, so that a model gives the same bits everywhere.
 
-    It covers forward, backward, initialisation, sampling, and the steps of torch's SGD, Adam and
-    AdamW, in float32, float64, bfloat16 and float16, and under autocast. It holds for the calling
-    thread, and serves as a decorator too; `enable` and `samebits run` cover a whole program, with
-    its threads and processes. docs/reproducible.md has its limits.
+    It covers forward, backward, initialisation, sampling, and the steps of torch's dense
+    optimizers, in float32, float64, bfloat16 and float16, and under autocast. It holds for the
+    calling thread, and serves as a decorator too; `enable` and `samebits run` cover a whole
+    program, with its threads and processes. docs/reproducible.md has its limits.
 
     Args:
         strict: Whether an operator, dtype or option that is not covered is an error. If not, torch
