@@ -35,6 +35,7 @@ samebits_py_binary(
     srcs = ["real_exports.py"],
     data = [
         "run_model.cc",
+        "//:docs/embedding.md",
         "//:sdk",
     ],
     tags = ["manual"],

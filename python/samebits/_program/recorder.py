@@ -336,7 +336,7 @@ class Recorder:
         if {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(func.tags):
             raise UnrecordableError(_BY_VALUES)
         if any("Tensor" in str(each.type) for each in private.schema_of(func).returns):
-            raise UnrecordableError(f"a program has no {overload.name} for these dtypes")
+            raise UnrecordableError(f"a program cannot hold this call of {overload.name}")
         return func(*args, **kwargs)
 
     def _move(self, func: Any, stem: str, args: Any, kwargs: dict[str, Any]) -> Any:
