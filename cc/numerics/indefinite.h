@@ -122,7 +122,9 @@ struct LdlSolve {
     const Stack<int32_t> chosen = pivots.of(team.matrix);
     const auto is_pair = [&](int64_t k, int64_t partner) {
       const bool is_inside = (partner >= 0) & (partner < size);
-      return is_inside & (chosen(0, k) < 0) & (chosen(0, is_inside ? partner : k) < 0);
+      const bool is_first = chosen(0, k) < 0;
+      const bool is_second = chosen(0, is_inside ? partner : k) < 0;
+      return is_inside & is_first & is_second;
     };
     team.each_row(team.columns.size(), [&](int64_t index, const auto& part) {
       T* const b = x.of(team.matrix).row(team.columns.begin + index);
