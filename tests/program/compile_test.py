@@ -58,7 +58,7 @@ def test_a_plain_compile_in_the_mode_trains_as_eager(kind, graphs):
 
 
 def test_draws_in_place_and_under_checkpoint():
-    model = nn.Sequential(nn.Linear(5, 7), nn.Dropout(0.5), nn.Tanh())
+    model = nn.Sequential(nn.Linear(5, 7), nn.Dropout(0.5), nn.LogSigmoid())
 
     def noisy(x):
         return checkpoint(model, x + torch.empty_like(x).normal_(), use_reentrant=False)

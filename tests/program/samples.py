@@ -48,6 +48,18 @@ def _compiled(sample, tensors):
         return support.differing(run(torch.compile(function)), run(function))
 
 
+def _is_untraceable(sample, tensors):
+    """Whether stock torch cannot compile it either."""
+    function, args = samples.as_function(sample, tensors)
+    function(*args)
+    torch.compiler.reset()
+    try:
+        torch.compile(function, backend="aot_eager")(*args)
+    except RuntimeError:
+        return True
+    return False
+
+
 def main(_):
     warnings.simplefilter("ignore")
     tensors = samples.inputs(getattr(torch, _DTYPE.value))
@@ -60,6 +72,9 @@ def main(_):
         except Exception as error:
             is_refusal = isinstance(error, samebits.Error) and re.search(
                 "^export:|not covered", str(error)
+            )
+            is_refusal = is_refusal or (
+                _WAY.value == "compile" and _is_untraceable(sample, tensors)
             )
             outcome, detail = "refused" if is_refusal else "FAILED", repr(error)[:250]
         counts[outcome] += 1

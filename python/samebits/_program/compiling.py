@@ -99,7 +99,9 @@ class _Program:
             if self._bases[-1] < len(fakes):
                 continue
             if isinstance(found, Tensor):
-                value, order = recorder.value_of(found), rules.dims_by_stride(node.meta["val"])
+                # A buffer that only torch's own backward would read is empty here.
+                like = node.meta["val"] if node.meta["val"].ndim == found.ndim else found
+                value, order = recorder.value_of(found), rules.dims_by_stride(like)
             elif type(found) in (int, torch.SymInt):
                 if isinstance(is_length := found >= 0, torch.SymBool):
                     recorder.sizes.require(is_length.node.expr)
