@@ -71,9 +71,7 @@ def line(name, primitive, *arguments):
     # What the call must move: each operand and result once.
     arrays = [each for each in arguments if isinstance(each, np.ndarray)]
     arrays += [gpu.download(each) for each in results if each is not None]
-    if primitive == "adam_step":
-        arrays += arrays[:3]
-    elif primitive == "embedding":
+    if primitive == "embedding":
         arrays[1] = arrays[2]
     cells = [name, launches, seen.blocks, waits, ratio(seen.bytes, sum(a.nbytes for a in arrays))]
     cells += [ratio(seen.sectors, seen.least_sectors), ratio(seen.passes, seen.least_passes)]
