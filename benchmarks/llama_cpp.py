@@ -1,8 +1,10 @@
 """llama.cpp as a peer. It runs in a process of its own, since it brings its own OpenMP and BLAS."""
 
 import json
+import signal
 import subprocess
 import sys
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -55,9 +57,12 @@ def start(path: Path, prompt: list[int], later: list[int]) -> Callable[[], Tenso
     worker: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def run() -> Tensor:
+        worker.send_signal(signal.SIGCONT)
         worker.stdin.write(b"\n")
         worker.stdin.flush()
         logits = worker.stdout.read(int(worker.stdout.readline()))
+        worker.send_signal(signal.SIGSTOP)  # Or its threads would spin through the next turn.
         return torch.frombuffer(bytearray(logits), dtype=torch.float32)
 
+    weakref.finalize(run, worker.kill)
     return run

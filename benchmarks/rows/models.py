@@ -95,21 +95,17 @@ def _fine_tuning(device: str, **options: Any) -> Contest:
 
 
 def _logging(device: str) -> Contest:
-    """What `samebits run --log` adds to a step."""
+    """What `samebits run --log` adds to a step, against the step."""
     step, optimizer = _training(device)
     folder = tempfile.TemporaryDirectory()
     steps = Steps(Plan(log=f"{folder.name}/log.jsonl", claims=folder.name))
-
-    def logged() -> None:
-        step()
-        steps.after(optimizer)
 
     def check(_: None) -> None:
         (line,) = Log(Path(folder.name, "log.jsonl")).steps()
         assert len(line.parameters) == len(optimizer.param_groups[0]["params"])
 
     inside = samebits.reproducible()
-    return Contest(inside(logged), {"no log": inside(step)}, check)
+    return Contest(inside(lambda: steps.after(optimizer)), {"the step": inside(step)}, check)
 
 
 def rows(device: str) -> Iterator[Row]:
@@ -121,7 +117,7 @@ def rows(device: str) -> Iterator[Row]:
         ("MiniLM, 32 sentences", _sentences, 1),
         ("distilgpt2, decoding 32 tokens", _decoding, 1 / 1.3),
         ("distilgpt2, a step of fine-tuning on 2 × 128 tokens", _fine_tuning, 1 / 1.3),
-        ("distilgpt2, that step with a log", _logging, 1 / 1.05),
+        ("distilgpt2, logging that step", _logging, 20),
     ):
         yield Row(name, functools.partial(prepare, device), target if device == "cpu" else None)
     even = 1 if device == "cpu" else None
