@@ -19,7 +19,7 @@ from urllib.request import url2pathname
 from xml.etree import ElementTree
 
 # No optional step starts later than this, so that a cold run on two cores ends in time.
-_LAST_START_SECONDS = 24 * 60
+_LAST_START_SECONDS = 28 * 60
 
 _QEMU = {"qemu-x86_64": "qemu-user"}
 
@@ -98,6 +98,13 @@ def _pip_install() -> Counter[str]:
         )
 
 
+def _consumer(last_start: float) -> Counter[str]:
+    target = "//tests/consumers:bazel_workspace"
+    if time.monotonic() > last_start:
+        return _skip(f"out of time; run tools/bazel run {target}")
+    return _count(_run("tools/bazel", "run", target))
+
+
 def _other_machine(name: str, last_start: float) -> Counter[str]:
     if time.monotonic() > last_start:
         return _skip(f"out of time; run tools/check {name}")
@@ -122,7 +129,7 @@ def main(names: list[str]) -> int:
         "tests": _tests,
         "clang-tidy": partial(_lint, "clang-tidy"),
         "pip": _pip_install,
-        "consumer": lambda: _count(_run("tools/bazel", "run", "//tests/consumers:bazel_workspace")),
+        "consumer": partial(_consumer, last_start),
         **{name: partial(_other_machine, name, last_start) for name in _OTHER_MACHINES},
     }
     if unknown := [name for name in names if name not in steps]:
