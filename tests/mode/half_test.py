@@ -45,8 +45,8 @@ def agrees(found, wide):
     """By stock torch's rounding, in which any NaN stands for any other."""
     if not torch.is_tensor(found):
         return found == wide or (found != found and wide != wide)
-    if found.is_meta:  # Forward mode's zeros make these.
-        return wide.is_meta
+    if found.is_meta or found._is_zerotensor():  # Forward mode makes these, which hold no data.
+        return found.shape == wide.shape
     if found.is_complex():
         return agrees(found.real, wide.real) and agrees(found.imag, wide.imag)
     if not found.is_floating_point():

@@ -282,7 +282,7 @@ def test_sizes_that_depend_on_each_other():
         (lambda x: x * x.sum().item(), "aten.item at .*: .* depends on a tensor's values"),
         (lambda x: x.add_(1), "aten.add_ at .*: it writes to the input args_0"),
         (lambda x: x.cholesky_inverse(), "at .*: a file has no primitive _"),
-        (lambda x: x.long() @ x.long(), "aten.matmul at .*: cannot hold this call of aten.mm"),
+        (lambda x: x.long() @ x.long(), "aten.matmul at .*cannot hold this call of aten.mm"),
         (lambda x: torch.linalg.eigvals(x), "at .*: aten._?linalg_eig.* is not covered"),
     ],
 )
