@@ -23,7 +23,7 @@ _LAST_START_SECONDS = 28 * 60
 
 _QEMU = {"qemu-x86_64": "qemu-user"}
 
-# The optional steps, most valuable first, with the Debian package of each program that they need.
+# The last optional steps, most valuable first, with the Debian package of each program that they need.
 # The clang and sanitizer checks each build everything again, for which there is no time.
 _OTHER_MACHINES = {
     "aarch64": {"aarch64-linux-gnu-g++": "g++-aarch64-linux-gnu", "qemu-aarch64": "qemu-user"},
@@ -98,16 +98,7 @@ def _pip_install() -> Counter[str]:
         )
 
 
-def _consumer(last_start: float) -> Counter[str]:
-    target = "//tests/consumers:bazel_workspace"
-    if time.monotonic() > last_start:
-        return _skip(f"out of time; run tools/bazel run {target}")
-    return _count(_run("tools/bazel", "run", target))
-
-
-def _other_machine(name: str, last_start: float) -> Counter[str]:
-    if time.monotonic() > last_start:
-        return _skip(f"out of time; run tools/check {name}")
+def _other_machine(name: str) -> Counter[str]:
     needs = _OTHER_MACHINES[name]
     if missing := [package for program, package in needs.items() if not shutil.which(program)]:
         if os.geteuid() != 0 or not shutil.which("apt-get"):
@@ -129,8 +120,8 @@ def main(names: list[str]) -> int:
         "tests": _tests,
         "clang-tidy": partial(_lint, "clang-tidy"),
         "pip": _pip_install,
-        "consumer": partial(_consumer, last_start),
-        **{name: partial(_other_machine, name, last_start) for name in _OTHER_MACHINES},
+        "consumer": lambda: _count(_run("tools/bazel", "run", "//tests/consumers:bazel_workspace")),
+        **{name: partial(_other_machine, name) for name in _OTHER_MACHINES},
     }
     if unknown := [name for name in names if name not in steps]:
         sys.exit(f"no step named {', '.join(unknown)}; the steps are {', '.join(steps)}")
@@ -140,7 +131,8 @@ def main(names: list[str]) -> int:
     for name in names or steps:
         print(f"\n=== {name}", flush=True)
         start = time.monotonic()
-        counts = steps[name]()
+        is_late = start > last_start and name in ("pip", "consumer", *_OTHER_MACHINES)
+        counts = _skip(f"out of time; run .ci/run {name}") if is_late else steps[name]()
         total += counts
         outcomes = ", ".join(f"{outcome}: {count}" for outcome, count in sorted(counts.items()))
         table.append(f"{name:<12}{time.monotonic() - start:5.0f} s   {outcomes}")
