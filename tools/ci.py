@@ -23,7 +23,7 @@ _LAST_START_SECONDS = 28 * 60
 
 _QEMU = {"qemu-x86_64": "qemu-user"}
 
-# The last optional steps, most valuable first, with the Debian package of each program that they need.
+# The last optional steps, most valuable first, with the Debian package of each program they need.
 # The clang and sanitizer checks each build everything again, for which there is no time.
 _OTHER_MACHINES = {
     "aarch64": {"aarch64-linux-gnu-g++": "g++-aarch64-linux-gnu", "qemu-aarch64": "qemu-user"},
